@@ -1,0 +1,96 @@
+"""Deciding which frames must stay on one side of a split."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from wce_lightning.data.cache import DEFAULT_GB
+from wce_lightning.data.lookalikes import MAX_FRAMES, find_lookalikes, mean_colours, thumbnails
+from wce_lightning.errors import InputError
+
+_RUN_LENGTH = 100  # file numbers
+_FEWEST_RUNS = 15  # a small set gets shorter runs, so that it can still be split
+
+
+@dataclass(frozen=True)
+class Groups:
+    names: np.ndarray  # one for each frame
+    basis: str  # in words, such as "patient"
+    recorded: bool  # whether the data names patients or videos, or they were inferred
+
+
+def recorded_groups(frames: pd.DataFrame) -> pd.Series:
+    """The patient, else the video, else "". A video that names a patient once belongs to them."""
+    known = frames[(frames["patient"] != "") & (frames["video"] != "")]
+    owners = known.drop_duplicates(["video", "patient"]).drop_duplicates("video", keep=False)
+    by_video = frames["video"].map(owners.set_index("video")["patient"]).fillna("")
+    patient = frames["patient"].where(frames["patient"] != "", by_video).astype(str)
+    video = "video " + frames["video"] if (patient != "").any() else frames["video"]
+    return patient.where(patient != "", video.where(frames["video"] != "", ""))
+
+
+def find_groups(frames: pd.DataFrame, cache_gb: float = DEFAULT_GB, use_pixels: bool = True) -> Groups:
+    """Group by patient, else by video, else by look-alike cluster and run of file numbers."""
+    recorded = recorded_groups(frames)
+    names = recorded.to_numpy(object, copy=True)
+    loose = np.flatnonzero(names == "")
+    with_patient = (frames["patient"] != "").to_numpy()
+    used = {"patient": with_patient.any(), "video": ((frames["video"] != "") & ~with_patient).any()}
+    basis = [name for name, is_used in used.items() if is_used]
+    if len(loose) > MAX_FRAMES and use_pixels:
+        raise InputError(
+            f"{len(loose):,} frames name no patient or video, and the search for look-alikes takes at most "
+            f"{MAX_FRAMES:,}. Give a manifest with a patient or video column."
+        )
+    if len(loose):
+        clusters, how = _infer(frames.iloc[loose], cache_gb) if use_pixels else (range(len(loose)), "frame")
+        names[loose] = [f"~{cluster + 1}" for cluster in clusters]
+        basis.append(how)
+    return Groups(names, ", else ".join(basis), len(loose) < len(frames))
+
+
+def file_numbers(frames: pd.DataFrame) -> pd.DataFrame:
+    """Each frame's `number` (NaN for none) and the `series` within which it counts."""
+    parts = frames["path"].str.extract(r"^(.*/)?([^/]*?)([0-9]{1,15})([^0-9/]*)\.\w+$")
+    series = frames["source"] + "/" + parts[1].fillna("") + "#" + parts[3].fillna("")
+    number = parts[2].astype(float)
+    # Where numbers start again in each folder, each folder is a series of its own.
+    repeats = pd.DataFrame({"series": series, "number": number}).duplicated()
+    series = series.mask(repeats.groupby(series).transform("any"), parts[0].fillna("") + series)
+    recording = recorded_groups(frames).where(frames["video"] == "", frames["patient"] + "/" + frames["video"])
+    in_video = (frames["frame"] >= 0) & (recording != "")
+    return pd.DataFrame(
+        {"series": series.mask(in_video, recording), "number": number.mask(in_video, frames["frame"])}
+    )
+
+
+def _infer(frames: pd.DataFrame, cache_gb: float) -> tuple[np.ndarray, str]:
+    thumbs = thumbnails(frames["file"].tolist(), cache_gb)
+    links = [find_lookalikes(thumbs)[["first", "second"]].to_numpy()]
+    colours, labels = mean_colours(thumbs), frames["label"].to_numpy()
+    numbers = file_numbers(frames).reset_index(drop=True).dropna().sort_values("number", kind="stable")
+    for _, series in numbers.groupby("series"):
+        order = series.index.to_numpy()
+        if _follows_recording(colours[order], labels[order]):
+            offset = (series["number"] - series["number"].min()).to_numpy()
+            run = offset // np.clip(offset[-1] // _FEWEST_RUNS, 2, _RUN_LENGTH)
+            links.append(np.column_stack([order[:-1], order[1:]])[run[:-1] == run[1:]])
+    first, second = np.concatenate(links).T
+    graph = coo_array((np.ones(len(first)), (first, second)), shape=(len(frames),) * 2)
+    how = "look-alike cluster" + (" and run of file numbers" if len(links) > 1 else "")
+    return connected_components(graph, directed=False)[1], how
+
+
+def _follows_recording(colours: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether neighbours by number are clearly closer in colour than other frames of their class."""
+    rng = np.random.default_rng(0)
+    classes = [colours[labels == label] for label in np.unique(labels)]
+    ordered = np.concatenate([np.diff(one, axis=0) for one in classes])
+    shuffled = np.concatenate([np.diff(rng.permutation(one), axis=0) for one in classes for _ in range(5)])
+    if len(ordered) < 30:
+        return False
+    near, far = (np.median(np.linalg.norm(steps, axis=1)) for steps in (ordered, shuffled))
+    return bool(near < 0.7 * far)

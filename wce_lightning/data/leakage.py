@@ -1,0 +1,52 @@
+"""What crosses a split: shared patients or videos, and look-alike frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from wce_lightning.data.groups import recorded_groups
+from wce_lightning.data.images import Pixels
+from wce_lightning.data.lookalikes import find_lookalikes
+
+
+@dataclass(frozen=True)
+class Leakage:
+    shared: list[str]  # patients or videos in more than one part
+    unit: str  # "patients" or "videos"
+    pairs: pd.DataFrame | None  # look-alikes across parts; None when no pixels were compared
+    has_ids: bool
+
+    @property
+    def leaks(self) -> bool:
+        return bool(self.shared) or bool(self.pair_count)
+
+    @property
+    def pair_count(self) -> int | None:
+        return None if self.pairs is None else len(self.pairs)
+
+    @property
+    def verdict(self) -> str:
+        causes = [f"{self.unit} on both sides: {len(self.shared):,}"] if self.shared else []
+        causes += [f"look-alike pairs across it: {self.pair_count:,}"] if self.pair_count else []
+        if causes:
+            return f"This split leaks ({'; '.join(causes)}), so its scores will not hold on new patients."
+        checked = [f"no {self.unit} are on both sides"] if self.has_ids else []
+        checked += [] if self.pairs is None else ["no look-alikes cross it"]
+        if not checked:
+            return "This split could not be checked: the data names no patients or videos and has no frames."
+        doubt = "" if self.has_ids else " The data names no patients, so one may still be on both sides."
+        doubt += " Look-alikes were not searched for." if self.pairs is None else ""
+        return f"No leak found: {' and '.join(checked)}.{doubt}"
+
+
+def find_leakage(frames: pd.DataFrame, parts: np.ndarray, thumbs: Pixels | None) -> Leakage:
+    """`parts` names each frame's side of the split, and `thumbs` has a thumbnail of each."""
+    recorded = recorded_groups(frames)
+    sides = pd.Series(parts, frames.index)[recorded != ""].groupby(recorded).nunique()
+    return Leakage(
+        shared=[str(name) for name in sides.index[sides > 1]],
+        unit="patients" if (frames["patient"] != "").any() else "videos",
+        pairs=None if thumbs is None else find_lookalikes(thumbs, parts),
+        has_ids=not sides.empty,
+    )

@@ -1,0 +1,30 @@
+"""The one path from a decoded frame to a network's input. It travels in every checkpoint."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from wce_lightning.data.field_of_view import crop_to_field_of_view
+from wce_lightning.data.images import Pixels, read_image
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    size: int
+    field_of_view: bool = True
+    center_crop: float = 1.0
+
+    def __call__(self, frame: Pixels) -> Pixels:
+        """`[H, W, 3]` to `[size, size, 3]`, both 8-bit RGB."""
+        if self.field_of_view:
+            frame = crop_to_field_of_view(frame)
+        height, width = frame.shape[:2]
+        top, left = (int(side * (1 - self.center_crop) / 2 + 1e-2) for side in (height, width))
+        frame = frame[top : height - top, left : width - left]
+        method = cv2.INTER_AREA if self.size < min(frame.shape[:2]) else cv2.INTER_LINEAR
+        return np.asarray(cv2.resize(frame, (self.size, self.size), interpolation=method), np.uint8)
+
+    def load(self, file: str | Path) -> Pixels:
+        return self(read_image(file))

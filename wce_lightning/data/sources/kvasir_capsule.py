@@ -1,0 +1,45 @@
+"""Kvasir-Capsule: `labelled_images/`, `metadata.csv` and the two official halves."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from wce_lightning.data.images import entries, find_images
+from wce_lightning.data.sources.folders import with_kvasir_ids
+from wce_lightning.data.sources.sheets import has_columns, read_sheet
+from wce_lightning.data.table import FrameTable, frame_table
+
+_COLUMNS = ("filename", "video_id", "finding_class")
+
+
+def matches(root: Path) -> bool:
+    metadata = entries(root).get("metadata.csv")
+    return metadata is not None and has_columns(metadata, _COLUMNS)
+
+
+def read(root: Path) -> FrameTable:
+    """Labels come from `metadata.csv` alone: the folders and the split files spell them otherwise."""
+    content = entries(root)
+    sheet = read_sheet(content["metadata.csv"], _COLUMNS)
+    folder = content.get("labelled_images") or content.get("labeled_images")
+    images = [f"{folder.name}/{image}" for image in find_images(folder)] if folder else []
+    on_disk = {image.rpartition("/")[2]: image for image in images}
+    expected: dict[str, str] = {}
+    for name, label in zip(sheet["filename"], sheet["finding_class"], strict=True):
+        expected.setdefault(name, f"labelled_images/{re.sub('[^a-z]+', '_', label.lower())}/{name}")
+    folds: dict[str, str] = {}
+    halves = content | entries(content.get("official_splits", root))
+    for fold in "01":
+        if half := halves.get(f"split_{fold}.csv"):
+            folds |= dict.fromkeys(read_sheet(half, ("filename", "label"))["filename"], fold)
+    rows = pd.DataFrame(
+        {
+            "path": sheet["filename"].map(expected | on_disk),
+            "label": sheet["finding_class"],
+            "fold": sheet["filename"].map(folds).fillna(""),
+        }
+    )
+    rows = with_kvasir_ids(rows).assign(video=sheet["video_id"])
+    strays = [image for name, image in on_disk.items() if name not in expected]
+    return frame_table(root, rows, "Kvasir-Capsule", images=strays)

@@ -1,0 +1,42 @@
+"""Telling lesion masks from frames in folders that hold both."""
+
+import re
+from pathlib import PurePosixPath
+
+_MASK_FOLDER = re.compile(r"(?:(.*)[-_ ])?(?:annotations?|masks?)", re.IGNORECASE)
+_SUFFIXES = ("m", "_a", "_mask")  # KID, CAD-CAP, and the usual name
+
+
+def pair_masks(images: list[str]) -> dict[str, str]:
+    """Map each frame to its mask, or to "". A file is a mask only when its frame exists."""
+    places = {image: _place(image) for image in images}
+    frames = {(folder, stem): image for image, (folder, stem, apart) in places.items() if not apart}
+    paired = dict.fromkeys(images, "")
+    for image, (folder, stem, apart) in places.items():
+        stems = [stem.removesuffix(suffix) for suffix in _SUFFIXES if stem.endswith(suffix)]
+        if apart:
+            stems += [stem, re.sub("^ann", "img", stem)]  # the second is WCEBleedGen's naming
+        frame = next((frames[folder, name] for name in stems if (folder, name) in frames), None)
+        if frame in paired:
+            paired[frame] = image
+            del paired[image]
+    return paired
+
+
+def in_mask_folder(image: str) -> bool:
+    return _place(image)[2]
+
+
+def _place(image: str) -> tuple[tuple[str, ...], str, bool]:
+    """The folder that a frame and its mask share, the stem, and whether a mask folder holds it."""
+    path = PurePosixPath(image.lower())
+    folder: list[str] = []
+    apart = False
+    for part in path.parent.parts:
+        if match := _MASK_FOLDER.fullmatch(part):
+            apart = True
+            if match[1] and folder[-1:] != [match[1]]:  # `vascular-annotations` beside `vascular`
+                folder.append(match[1])
+        elif part != "images":
+            folder.append(part)
+    return tuple(folder), path.stem, apart

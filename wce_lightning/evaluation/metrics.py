@@ -1,0 +1,71 @@
+"""Classification scores through torchmetrics. What is undefined is None, never 0."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torchmetrics.functional import classification as tm
+
+HEADLINE = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "mcc")
+
+
+def normal_classes(classes: Sequence[str]) -> list[str]:
+    return [name for name in classes if name == "N" or name.lower().startswith("normal")]
+
+
+def defined(value: Any) -> float | None:
+    return None if math.isnan(value) else float(value)
+
+
+def classification_scores(
+    labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str], predicted: np.ndarray | None = None
+) -> dict[str, Any]:
+    """Scores of `probabilities` `[N, C]` against `labels` `[N]`, which index `classes`."""
+    count = len(classes)
+    target, scores = torch.tensor(labels), torch.tensor(probabilities, dtype=torch.float64)
+    guess = scores.argmax(1) if predicted is None else torch.tensor(predicted)
+    confusion = tm.multiclass_confusion_matrix(guess, target, count)
+    hits, false_calls, rejections, misses, support = (
+        tm.multiclass_stat_scores(guess, target, count, average=None).double().T
+    )
+    by_class = {  # 0 / 0 gives NaN here, where torchmetrics' own ratios give 0
+        "recall": hits / support,
+        "specificity": rejections / (rejections + false_calls),
+        "precision": hits / (hits + false_calls),
+        "f1": 2 * hits / (2 * hits + false_calls + misses),
+        "auroc": torch.tensor([_auroc(scores[:, index], target == index) for index in range(count)]),
+    }
+    # With one class on either side torchmetrics invents a correlation, and scikit-learn gives 0.
+    constant = len(guess.unique()) == 1 or len(target.unique()) == 1
+    result: dict[str, Any] = {
+        "frames": len(target),
+        "classes": list(classes),
+        "accuracy": float(hits.sum() / len(target)),
+        "balanced_accuracy": defined(by_class["recall"].nanmean()),
+        "macro_f1": defined(by_class["f1"].nanmean()),
+        "kappa": defined(tm.multiclass_cohen_kappa(guess, target, count)),
+        "mcc": 0.0 if constant else defined(tm.multiclass_matthews_corrcoef(guess, target, count)),
+        "macro_auroc": defined(by_class["auroc"].nanmean()),
+        "lesion_or_normal": _lesion_or_normal(guess, target, classes),
+    }
+    for name, values in by_class.items():
+        result[name] = dict(zip(classes, map(defined, values), strict=True))
+    result["support"] = dict(zip(classes, support.int().tolist(), strict=True))
+    result["confusion"] = confusion.tolist()
+    return result
+
+
+def _auroc(scores: torch.Tensor, positive: torch.Tensor) -> float:
+    if positive.all() or not positive.any():
+        return math.nan
+    return float(tm.binary_auroc(scores, positive))
+
+
+def _lesion_or_normal(guess: torch.Tensor, target: torch.Tensor, classes: Sequence[str]) -> float | None:
+    names = normal_classes(classes)
+    if not 0 < len(names) < len(classes):
+        return None
+    normal = torch.tensor([name in names for name in classes])
+    return float((normal[guess] == normal[target]).double().mean())

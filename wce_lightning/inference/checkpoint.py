@@ -1,0 +1,118 @@
+"""The checkpoint format: tensors and plain values, so that opening a file runs none of its code."""
+
+import io
+import warnings
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wce_lightning.data.preprocessing import Preprocessing
+from wce_lightning.errors import InputError
+from wce_lightning.files import atomic
+from wce_lightning.inference.gallery import Gallery
+from wce_lightning.models.network import Architecture, Network
+
+FORMAT = 1
+FILE_NAME = "last.ckpt"
+_PREFIX = "network."
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The data that a model was trained on."""
+
+    settings: dict[str, Any]  # the arguments that choose the frames, the split and the preprocessing
+    fingerprints: dict[str, str]  # of the `data` and of the `split`
+    held_out: dict[str, Tensor]  # keys of the `val` and `test` frames
+    seen: Tensor  # digests of the frames that shaped the weights, in this run or its encoder's
+    validated: Tensor  # digests of the validation frames
+    description: str
+    verdict: str
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    network: Network
+    classes: list[str]
+    preprocessing: Preprocessing
+    gallery: Gallery | None  # a classifier gets its gallery with its last epoch
+    temperature: float
+    origin: Origin
+    method: str
+
+    def record(self) -> dict[str, Any]:
+        """What a checkpoint holds under the key `wce`, beside Lightning's own keys."""
+        return {
+            "format": FORMAT,
+            "method": self.method,
+            "architecture": asdict(self.network.architecture),
+            "classes": self.classes,
+            "preprocessing": asdict(self.preprocessing),
+            "gallery": self.gallery and self.gallery.state(),
+            "temperature": self.temperature,
+            "origin": dict(vars(self.origin)),
+        }
+
+    def save(self, path: Path) -> None:
+        write_checkpoint(path, {"wce": self.record(), "state_dict": self.network.state_dict(prefix=_PREFIX)})
+
+
+def checkpoint_path(model: str | Path) -> Path:
+    path = Path(model).expanduser().absolute()
+    if path.is_dir() and not (path / FILE_NAME).is_file():
+        raise InputError(f"{path} holds no {FILE_NAME}. Name a run folder that has finished an epoch, or a .ckpt file.")
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Name a run folder or a .ckpt file.")
+    return path / FILE_NAME if path.is_dir() else path
+
+
+def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
+    buffer = io.BytesIO()  # torch's own writer hides a full disk behind an unrelated error
+    torch.save(content, buffer)
+    with atomic(path) as partial:
+        partial.write_bytes(buffer.getbuffer())
+
+
+def read_checkpoint(model: str | Path) -> dict[str, Any]:
+    path = checkpoint_path(model)
+    try:
+        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+            content = torch.load(file, map_location="cpu", weights_only=True)
+    except Exception as error:  # arbitrary bytes can fail in any way
+        raise InputError(
+            f"{path} is cut off, damaged, or holds more than weights and plain values, so it was not opened. "
+            "Copy it again, or name a checkpoint written by `wce fit`."
+        ) from error
+    record = content.get("wce") if isinstance(content, dict) else None
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+        raise InputError(
+            f"{path} was not written by wce-lightning. To start from a backbone's weights, use --model.weights."
+        )
+    if record["format"] > FORMAT:
+        raise InputError(f"{path} has format {record['format']}, and this version reads {FORMAT}. Upgrade wce-lightning.")
+    return dict(content)
+
+
+def load_model(model: str | Path) -> TrainedModel:
+    """Open a run folder or a `.ckpt` file. It needs no other file and no network."""
+    content = read_checkpoint(model)
+    record = content["wce"]
+    try:
+        network = Network(Architecture(**record["architecture"]))
+        weights = content["state_dict"].items()
+        network.load_state_dict({key.removeprefix(_PREFIX): w for key, w in weights if key.startswith(_PREFIX)})
+        return TrainedModel(
+            network.eval(),
+            [str(name) for name in record["classes"]],
+            Preprocessing(**record["preprocessing"]),
+            record["gallery"] and Gallery(**record["gallery"]),
+            float(record["temperature"]),
+            Origin(**record["origin"]),
+            str(record["method"]),
+        )
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        cause = f"{type(error).__name__}: {str(error).splitlines()[0]}"
+        raise InputError(f"{checkpoint_path(model)} is incomplete or was edited ({cause}). Copy it again.") from error

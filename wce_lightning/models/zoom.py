@@ -1,0 +1,52 @@
+"""Non-uniform sampling that enlarges what is salient (Recasens et al., ECCV 2018)."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+GRID = 31
+_PAD = 30
+_HALF_MAXIMUM_WIDTH = 13
+
+
+def zoom_grid(saliency: Tensor, size: int) -> Tensor:
+    """From saliency `[B, 31, 31]` to a `grid_sample` grid `[B, size, size, 2]` for `align_corners=True`.
+
+    Each cell moves to the mean coordinate around it, weighted by saliency and by a Gaussian. The
+    Gaussian is separable, so two small matrix products replace a 61 x 61 convolution.
+    """
+    if saliency.shape[1:] != (GRID, GRID):
+        raise ValueError(f"Expected saliency of shape [B, {GRID}, {GRID}], got {list(saliency.shape)}.")
+    # The total weight can be 1e-13, which half precision cannot hold.
+    with torch.autocast(saliency.device.type, enabled=False):
+        saliency = saliency.to(torch.promote_types(saliency.dtype, torch.float32))
+        weights, moments = (matrix.to(saliency) for matrix in (_WEIGHTS, _MOMENTS))
+        rows = weights @ saliency
+        total = rows @ weights.T
+        centres = torch.stack([rows @ moments.T, moments @ saliency @ weights.T], 1) / total[:, None]
+        coarse = (2 * centres - 1).clamp(-1, 1)
+        return F.interpolate(coarse, (size, size), mode="bilinear", align_corners=True).permute(0, 2, 3, 1)
+
+
+def zoom(images: Tensor, saliency: Tensor, size: int) -> Tensor:
+    """Sample images `[B, 3, H, W]` once for each map of `[B, V, 31, 31]`, giving `[B, V, 3, size, size]`."""
+    batch, views = saliency.shape[:2]
+    # Stacking the grids vertically lets one call read each large frame, with no copy for each view.
+    grids = zoom_grid(saliency.flatten(0, 1), size).reshape(batch, views * size, size, 2)
+    with torch.autocast(images.device.type, enabled=False):
+        stacked = F.grid_sample(images.to(grids.dtype), grids, align_corners=True)
+    return stacked.unflatten(2, (views, size)).transpose(1, 2)
+
+
+def _band_matrices() -> tuple[Tensor, Tensor]:
+    """The Gaussian's weights, plain and times the coordinate, with the edge padding folded in."""
+    padded = torch.arange(-_PAD, GRID + _PAD, dtype=torch.float64)
+    offset = padded - torch.arange(GRID)[:, None]
+    band = torch.exp(-4 * math.log(2) * (offset / _HALF_MAXIMUM_WIDTH) ** 2) * (offset.abs() <= _PAD)
+    repeat_edge = F.one_hot(padded.long().clamp(0, GRID - 1)).double()
+    return band @ repeat_edge, (band * padded / (GRID - 1)) @ repeat_edge
+
+
+_WEIGHTS, _MOMENTS = _band_matrices()

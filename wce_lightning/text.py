@@ -1,0 +1,46 @@
+"""Keeping users' class and file names literal in formats that would interpret them."""
+
+import re
+from urllib.parse import quote
+
+_FORMULA_START = ("=", "+", "-", "@")
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "[": "{[}",
+    "*": "{*}",
+    **{char: "\\" + char for char in "&%$#_{}"},
+}
+
+
+def slug(name: str) -> str:
+    """A reversible spelling that is safe as a file name and as a metric key."""
+    return quote(name, safe="").replace(".", "%2E")
+
+
+def cell(text: str) -> str:
+    """Put the apostrophe that spreadsheets know before text that they would run as a formula."""
+    return "'" + text if text.startswith(_FORMULA_START) else text
+
+
+def uncell(text: str) -> str:
+    return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_START) else text
+
+
+def latex(text: str) -> str:
+    return "".join(_LATEX.get(char, char) for char in text)
+
+
+def markdown(text: str) -> str:
+    return re.sub(r"([\\`*_|<>\[\]$&~])", r"\\\1", text)
+
+
+def natural_key(name: str) -> list[tuple[int, str]]:
+    """Sort `frame_9` before `frame_10`."""
+    parts = re.split(r"([0-9]+)", name)
+    return [(int(part), part) if position % 2 else (0, part) for position, part in enumerate(parts)]
