@@ -1,6 +1,8 @@
 """Train and honestly evaluate lesion classifiers for wireless capsule endoscopy."""
 
 import os
+from importlib import import_module
+from typing import Any
 
 __version__ = "0.1.0"
 
@@ -9,3 +11,29 @@ os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+COMMANDS = {
+    "demo": "Run the whole pipeline on generated frames",
+    "init": "Copy the experiment files here",
+    "audit": "Check a data set and its split for leakage",
+    "fit": "Train a model",
+    "validate": "Score a run on its validation frames",
+    "test": "Score a run on its test frames, or on other data",
+    "predict": "Classify frames",
+    "cv": "Train and test on every fold",
+    "compare": "Put runs in one table and test their differences",
+    "report": "Write a run's report as one HTML file",
+    "fewshot": "Score an encoder on few-shot episodes",
+    "enroll": "Add classes to a model from a few examples",
+    "suggest": "List the frames most worth labelling",
+    "scan": "Find lesions in whole studies",
+    "query": "Find the moments most like a frame in scanned studies",
+    "export": "Write a model as one ONNX file",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Each command is also a function, such as `wce_lightning.predict`, imported on first use."""
+    if name not in COMMANDS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.commands.{name}"), name)

@@ -62,9 +62,7 @@ def file_numbers(frames: pd.DataFrame) -> pd.DataFrame:
     series = series.mask(repeats.groupby(series).transform("any"), parts[0].fillna("") + series)
     recording = recorded_groups(frames).where(frames["video"] == "", frames["patient"] + "/" + frames["video"])
     in_video = (frames["frame"] >= 0) & (recording != "")
-    return pd.DataFrame(
-        {"series": series.mask(in_video, recording), "number": number.mask(in_video, frames["frame"])}
-    )
+    return pd.DataFrame({"series": series.mask(in_video, recording), "number": number.mask(in_video, frames["frame"])})
 
 
 def _infer(frames: pd.DataFrame, cache_gb: float) -> tuple[np.ndarray, str]:

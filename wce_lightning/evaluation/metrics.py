@@ -9,6 +9,7 @@ import torch
 from torchmetrics.functional import classification as tm
 
 HEADLINE = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "mcc")
+BY_CLASS = ("recall", "specificity", "precision", "f1", "auroc")
 
 
 def normal_classes(classes: Sequence[str]) -> list[str]:

@@ -27,6 +27,7 @@ class Origin:
     settings: dict[str, Any]  # the arguments that choose the frames, the split and the preprocessing
     fingerprints: dict[str, str]  # of the `data` and of the `split`
     held_out: dict[str, Tensor]  # keys of the `val` and `test` frames
+    groups: dict[str, list[str]]  # of those frames
     seen: Tensor  # digests of the frames that shaped the weights, in this run or its encoder's
     validated: Tensor  # digests of the validation frames
     description: str
@@ -92,7 +93,9 @@ def read_checkpoint(model: str | Path) -> dict[str, Any]:
             f"{path} was not written by wce-lightning. To start from a backbone's weights, use --model.weights."
         )
     if record["format"] > FORMAT:
-        raise InputError(f"{path} has format {record['format']}, and this version reads {FORMAT}. Upgrade wce-lightning.")
+        raise InputError(
+            f"{path} has format {record['format']}, and this version reads {FORMAT}. Upgrade wce-lightning."
+        )
     return dict(content)
 
 

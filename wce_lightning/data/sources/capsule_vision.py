@@ -46,7 +46,6 @@ def read(root: Path) -> FrameTable:
 def _sheets(root: Path) -> dict[str, Path]:
     content = entries(root)
     found = {
-        role: (content | entries(content.get(part, root))).get(f"{part}_data.xlsx")
-        for part, role in _PARTS.items()
+        role: (content | entries(content.get(part, root))).get(f"{part}_data.xlsx") for part, role in _PARTS.items()
     }
     return {role: file for role, file in found.items() if file}

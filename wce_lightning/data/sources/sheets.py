@@ -24,14 +24,10 @@ def column_key(name: str) -> str:
 def read_sheet(file: Path, required: Sequence[str]) -> pd.DataFrame:
     """The rows under the header that has the `required` columns, as text, indexed by row number."""
     found = [
-        (name, rows, start)
-        for name, rows in _readings(file)
-        if (start := _header_position(rows, required)) is not None
+        (name, rows, start) for name, rows in _readings(file) if (start := _header_position(rows, required)) is not None
     ]
     if not found:
-        raise InputError(
-            f"{file} has no header row with the columns {some(required)}. Add one above the first frame."
-        )
+        raise InputError(f"{file} has no header row with the columns {some(required)}. Add one above the first frame.")
     tables = {name: _table(file, rows, start) for name, rows, start in found}
     # A sheet of totals can repeat the header, but it lists no files.
     listing = {name: t for name, t in tables.items() if _lists_files(t, required[0])} or tables

@@ -1,0 +1,5 @@
+# CrohnIPI as lesion or normal.
+data:
+  label_map:
+    "N": normal
+    "*": lesion

@@ -1,0 +1,69 @@
+"""The `wce` command. It imports only the command that is called, so that help is instant."""
+
+import logging
+import signal
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from importlib import import_module
+
+from wce_lightning import COMMANDS, __version__
+from wce_lightning.errors import InputError, Stopped, WCEError
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    words = [str(word) for word in (sys.argv[1:] if args is None else args)]
+    debug = "--debug" in words
+    name, *rest = [word for word in words if word != "--debug"] or ["--help"]
+    if name in ("-h", "--help", "--version"):
+        print(__version__ if name == "--version" else _usage())
+        return 0
+    try:
+        with _plain_failures(), _quiet_libraries(not debug):
+            if name not in COMMANDS:
+                guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name, COMMANDS, 1))
+                raise InputError(f"There is no command called {name!r}.{guess} `wce --help` lists them.")
+            import_module(f"wce_lightning.commands.{name}").main(rest)
+    except WCEError as error:
+        if debug:
+            raise
+        print(f"{'Stopped' if isinstance(error, Stopped) else 'Error'}: {error}", file=sys.stderr)
+        return error.exit_code
+    return 0
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    return (
+        "usage: wce COMMAND [--help] [--debug] ...\n\n"
+        "Lesion recognition in capsule endoscopy. Research software, not a medical device.\n\n"
+        f"{commands}\n\n--debug shows tracebacks and library warnings."
+    )
+
+
+@contextmanager
+def _plain_failures() -> Iterator[None]:
+    def terminate(number: int, _: object) -> None:
+        raise Stopped("Finished results are intact.", number)
+
+    before = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    except KeyboardInterrupt as error:
+        raise Stopped("Finished results are intact.", signal.SIGINT) from error
+    except OSError as error:
+        raise WCEError(f"{error}. Check the path, its permissions and the free space.") from error
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _quiet_libraries(quiet: bool) -> Iterator[None]:
+    with warnings.catch_warnings(action="ignore" if quiet else None):
+        logging.disable(logging.WARNING if quiet else logging.NOTSET)
+        try:
+            yield
+        finally:
+            logging.disable(logging.NOTSET)

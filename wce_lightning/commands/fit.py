@@ -1,0 +1,32 @@
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from wce_lightning.arguments import PathLike
+from wce_lightning.training.fitting import train
+from wce_lightning.training.settings import FitSettings, option_values
+from wce_lightning.training.tasks import DSCL
+
+
+def fit(*args: PathLike) -> Path:
+    """Train a model and return its run folder. `args` are the words of the command line after `wce fit`."""
+    words = [str(word) for word in args]
+    settings = FitSettings(words)
+    again = shlex.join(["wce", "fit", *(word for word in words if word != "--resume"), "--resume"])
+    out = train(settings, f"Finished epochs are saved. Continue with:\n  {again}")
+    if settings.trainer.is_global_zero:
+        print(f"Saved {settings.config.out}. Next:\n  {shlex.join(_next_command(settings, words))}")
+    return out
+
+
+def main(args: Sequence[str]) -> None:
+    fit(*args)
+
+
+def _next_command(settings: FitSettings, words: Sequence[str]) -> list[str]:
+    run = settings.config.out.rstrip("/")
+    if not isinstance(settings.model, DSCL):
+        return ["wce", "test", run]
+    overlays = [file for file in option_values(words, "--config", "-c") if Path(file).parent.name == "overlays"]
+    configs = [word for file in ("experiments/probe.yaml", *overlays) for word in ("--config", file)]
+    return ["wce", "fit", *configs, "--model.encoder", run, "--out", f"{run}-probe"]

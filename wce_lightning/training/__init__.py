@@ -1,0 +1,1 @@
+"""Everything that runs on Lightning: tasks, data modules, run folders and cross-validation."""

@@ -1,0 +1,31 @@
+"""Turning the ways in which a Trainer stops into one clear message."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pytorch_lightning import Trainer
+
+from wce_lightning.errors import InputError, Stopped, WCEError
+from wce_lightning.training.hardware import is_out_of_memory
+
+
+@contextmanager
+def explained(trainer: Trainer, after_signal: str) -> Iterator[None]:
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except Stopped as error:
+        raise Stopped(after_signal, error.exit_code - 128) from error
+    except (KeyboardInterrupt, SystemExit) as error:  # Lightning exits with 0 on SIGTERM, and 1 on Ctrl-C
+        signal.signal(signal.SIGINT, on_interrupt)
+        raise Stopped(after_signal, signal.SIGTERM if trainer.received_sigterm else signal.SIGINT) from error
+    except InputError as error:  # a loader worker wraps the message in its traceback
+        raise InputError(str(error).rpartition("InputError: ")[2].strip()) from error
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise WCEError(
+            "The device ran out of memory. Lower data.batch_size, data.image_size or data.source_size, "
+            "or set model.checkpoint_activations to true."
+        ) from error

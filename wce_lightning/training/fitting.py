@@ -1,0 +1,114 @@
+"""Training one run, from parsed settings to a finished folder."""
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pytorch_lightning.utilities import rank_zero_only
+
+from wce_lightning.console import note
+from wce_lightning.errors import InputError
+from wce_lightning.files import atomic, read_json, write_csv, write_json, write_text
+from wce_lightning.inference.checkpoint import FILE_NAME, checkpoint_path, read_checkpoint
+from wce_lightning.training.failures import explained
+from wce_lightning.training.hardware import keep_freed_memory
+from wce_lightning.training.progress import Progress
+from wce_lightning.training.recorder import Recorder, WholeCheckpoints
+from wce_lightning.training.run_folder import CONFIG, RECORD, is_used, provenance, refuse_changes, writing
+from wce_lightning.training.settings import FitSettings
+from wce_lightning.training.tasks import DSCL, Triplet
+from wce_lightning.training.tracking import Tracker, tracked
+
+
+def train(settings: FitSettings, after_signal: str, tracker: Tracker | None = None) -> Path:
+    """Everything that can be refused is checked before the run folder is made."""
+    out = Path(settings.config.out).expanduser().absolute()
+    progress = Progress()
+    recorder = Recorder(out, [lambda row: progress.show(row, settings.trainer.max_epochs)])
+    if rank_zero_only.rank == 0:
+        _require_free(out, settings.config.resume)
+    keep_freed_memory()
+    settings.build(callbacks=[progress, recorder], plugins=[WholeCheckpoints()])
+    trainer, task, data = settings.trainer, settings.model, settings.datamodule
+    resolved = settings.resolved()
+    checkpoint = out / FILE_NAME if settings.config.resume and (out / FILE_NAME).exists() else None
+    if settings.config.resume and (out / CONFIG).exists():
+        refuse_changes(out, resolved, data.fold.fingerprints)
+    if checkpoint:
+        _require_resumable(checkpoint, trainer.max_epochs)
+    task.prepare(data, fresh=checkpoint is None)
+    with ExitStack() as stack:
+        if trainer.is_global_zero:
+            stack.enter_context(writing(out))
+            _require_free(out, settings.config.resume)  # another process may have finished meanwhile
+            for line in [*data.fold.summary(), *_remarks(settings)]:
+                note(line)
+            record = _start(out, settings, resolved, continued=checkpoint is not None)
+            logged = tracker or stack.enter_context(tracked(settings.tracking, out, "fit"))
+            logged.settings(resolved)
+            recorder.listeners = [*recorder.listeners, lambda row: logged.epoch(row, out / "views.png")]
+        started = time.monotonic()
+        with explained(trainer, after_signal):
+            trainer.fit(task, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+        if trainer.is_global_zero:
+            seconds = round(record["training_seconds"] + time.monotonic() - started, 1)
+            write_json(out / RECORD, record | {"finished": True, "training_seconds": seconds})
+    trainer.strategy.barrier()
+    return out
+
+
+def _require_free(out: Path, resume: bool) -> None:
+    if is_used(out) and not (resume and (out / CONFIG).exists()):
+        remedy = "Choose another --out" + (", or add --resume to continue it." if (out / CONFIG).exists() else ".")
+        raise InputError(f"{out} already exists. {remedy}")
+
+
+def _require_resumable(checkpoint: Path, max_epochs: int | None) -> None:
+    content = read_checkpoint(checkpoint)
+    if "optimizer_states" not in content:
+        raise InputError(f"{checkpoint} holds no training state, so it cannot be resumed. Use a new --out.")
+    if max_epochs is not None and 0 <= max_epochs <= content["epoch"]:
+        raise InputError(
+            f"{checkpoint.parent} has finished {content['epoch'] + 1} epochs, more than trainer.max_epochs "
+            f"({max_epochs}). Raise it, or use a new --out."
+        )
+
+
+def _remarks(settings: FitSettings) -> list[str]:
+    remarks = []
+    if settings.trainer.accumulate_grad_batches > 1 and isinstance(settings.model, DSCL | Triplet):
+        remarks.append(
+            "Warning: gradient accumulation does not enlarge a contrastive batch; each loss still sees one batch. "
+            "Use more devices, or model.checkpoint_activations with a larger data.batch_size."
+        )
+    if encoder := settings.config.get("model.init_args.encoder"):
+        remarks.append(
+            f"The frozen {settings.model.backbone} comes from {encoder}; model.backbone and model.pretrained "
+            "have no effect."
+        )
+    return remarks
+
+
+def _start(out: Path, settings: FitSettings, resolved: dict[str, Any], continued: bool) -> dict[str, Any]:
+    trainer, fold = settings.trainer, settings.datamodule.fold
+    before = read_json(out / RECORD) if continued and (out / RECORD).exists() else {}
+    write_text(out / CONFIG, yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True))
+    write_csv(out / "split.csv", fold.frames.loc[fold.frames["role"] != "", ["path", "label", "group", "role"]])
+    record = {
+        **provenance(trainer.strategy.root_device, trainer.world_size),
+        "seed": settings.datamodule.seed,
+        "fingerprints": fold.fingerprints,
+        "split": fold.description,
+        "verdict": fold.leakage.verdict,
+        "finished": False,
+        "training_seconds": before.get("training_seconds", 0),
+    }
+    write_json(out / RECORD, record)
+    if run := settings.encoder_run:  # so that this run's report can show its pretraining
+        for name, copy in (("views.png", "views.png"), ("metrics.csv", "pretraining.csv")):
+            if (file := checkpoint_path(run).with_name(name)).exists():
+                with atomic(out / copy) as partial:
+                    partial.write_bytes(file.read_bytes())
+    return record

@@ -1,0 +1,66 @@
+"""The optimiser and its schedule."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import nn
+
+from wce_lightning.errors import InputError
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """How the weights are updated.
+
+    Args:
+        name: SGD has Nesterov momentum.
+        lr: Peak learning rate.
+        head_lr: Rate of the linear layer on top of the backbone. By default, `lr`.
+        saliency_lr: Rate of the saliency network. By default, `lr`.
+        map_lr: Rate of the 1 x 1 convolutions that make saliency maps.
+        momentum: Of SGD.
+        weight_decay: On all weights.
+        schedule: How the rates change from step to step after the warm-up.
+        warmup: Share of all steps over which the rates rise to their peak.
+    """
+
+    name: Literal["sgd", "adamw"] = "sgd"
+    lr: float = 0.01
+    head_lr: float | None = None
+    saliency_lr: float | None = None
+    map_lr: float = 1e-4
+    momentum: float = 0.9
+    weight_decay: float = 5e-4
+    schedule: Literal["cosine", "constant"] = "cosine"
+    warmup: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, int | float) and not value >= 0:
+                raise InputError(f"model.optimizer.{name} is {value}. Use a number from 0 up.")
+        if self.warmup >= 1:
+            raise InputError(f"model.optimizer.warmup is {self.warmup}. Use a share of the steps, below 1.")
+
+    def build(self, parts: Mapping[str, Iterable[nn.Parameter]], fused: bool = True) -> torch.optim.Optimizer:
+        """`parts` maps the name of a rate to the parameters that learn at it."""
+        groups = [
+            {"params": list(parameters), "lr": self.lr if getattr(self, rate) is None else getattr(self, rate)}
+            for rate, parameters in parts.items()
+        ]
+        if self.name == "adamw":
+            return torch.optim.AdamW(groups, weight_decay=self.weight_decay, fused=fused)
+        return torch.optim.SGD(
+            groups, momentum=self.momentum, nesterov=self.momentum > 0, weight_decay=self.weight_decay, fused=fused
+        )
+
+    def factor(self, step: int, steps: int) -> float:
+        """The share of the peak rate. It keeps no state, so a resumed run may have more steps."""
+        rising = int(self.warmup * steps)
+        if step < rising:
+            return (step + 1) / (rising + 1)
+        if self.schedule == "constant":
+            return 1.0
+        return (1 + math.cos(math.pi * min(1, (step - rising) / (steps - rising)))) / 2

@@ -1,0 +1,9 @@
+"""One LightningModule for each method. An experiment chooses one by `class_path`."""
+
+from wce_lightning.training.tasks.base import Task
+from wce_lightning.training.tasks.classifiers import CrossEntropy, SaliencySampling
+from wce_lightning.training.tasks.dscl import DSCL
+from wce_lightning.training.tasks.probe import LinearProbe
+from wce_lightning.training.tasks.triplet import Triplet
+
+__all__ = ["DSCL", "CrossEntropy", "LinearProbe", "SaliencySampling", "Task", "Triplet"]

@@ -1,0 +1,51 @@
+"""The baselines that train a classifier in one stage, by cross-entropy."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from torch import Tensor, nn
+
+from wce_lightning.models.network import Architecture, Network
+from wce_lightning.training.datamodule import Needs
+from wce_lightning.training.tasks.base import Task
+
+
+class Classifier(Task):
+    """A task whose network ends in a linear classifier."""
+
+    def losses(self, frames: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        return {"cross_entropy": self.cross_entropy(self.network(frames[:, 0])[1], labels)}
+
+    def parameters_by_rate(self) -> dict[str, Iterable[nn.Parameter]]:
+        assert self.network.classifier is not None
+        return {"lr": self.network.encoder.parameters(), "head_lr": self.network.classifier.parameters()}
+
+
+class CrossEntropy(Classifier):
+    """A backbone and a linear classifier."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.network = Network(Architecture(self.backbone, self.image_size, len(self.classes)))
+
+
+class SaliencySampling(Classifier):
+    """A classifier that sees only a learned zoom of each frame (Recasens et al., ECCV 2018).
+
+    Args:
+        saliency_backbone: The network whose third stage steers the zoom.
+    """
+
+    needs = Needs(passes=2, large_in_training=True, large_in_testing=True)
+
+    def __init__(self, saliency_backbone: str = "resnet18", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.network = Network(
+            Architecture(self.backbone, self.image_size, len(self.classes), sampler=saliency_backbone)
+        )
+
+    def parameters_by_rate(self) -> dict[str, Iterable[nn.Parameter]]:
+        sampler = self.network.sampler
+        assert sampler is not None
+        own = {"saliency_lr": sampler.backbone.parameters(), "map_lr": sampler.map.parameters()}
+        return {**super().parameters_by_rate(), **own}

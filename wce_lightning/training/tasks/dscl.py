@@ -1,0 +1,83 @@
+"""Pretraining with the Saliency Augmentor and DSCL (Qiu et al., arXiv 2401.05771)."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from wce_lightning.errors import InputError
+from wce_lightning.losses import DSCLLoss
+from wce_lightning.models.network import Architecture, Network, to_images
+from wce_lightning.models.saliency import SaliencyAugmentor
+from wce_lightning.training.datamodule import Needs
+from wce_lightning.training.tasks.base import Task
+
+
+class DSCL(Task):
+    """An encoder that draws the views of one class together. A `LinearProbe` follows it.
+
+    Args:
+        temperature: Of the contrastive loss.
+        decoupled: DSCL if true, SCL if false.
+        augmentor: Take the views from the Saliency Augmentor. If false, each is a random augmentation.
+        views: How many random views a frame gets without the Augmentor.
+        anchors: `all` views, as in the authors' code, or only the `uniform` one, as in their paper.
+        saliency_backbone: The Augmentor's network, which needs four stages. By default, `backbone`.
+        saliency_temperature: Of the softmax over a saliency map.
+        projection_size: Outputs of the linear projector.
+    """
+
+    def __init__(
+        self,
+        temperature: float = 0.07,
+        decoupled: bool = True,
+        augmentor: bool = True,
+        views: int = 5,
+        anchors: Literal["all", "uniform"] = "all",
+        saliency_backbone: str | None = None,
+        saliency_temperature: float = 0.1,
+        projection_size: int = 128,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if views < 2 or projection_size < 1:
+            raise InputError("model.views must be 2 or more, and model.projection_size 1 or more.")
+        if augmentor and views != 5:
+            raise InputError(f"model.views is {views}, but the Augmentor makes 5. Add --model.augmentor false.")
+        self.network = Network(Architecture(self.backbone, self.image_size))
+        self.projector = nn.Linear(self.network.encoder.width, projection_size)
+        self.contrastive = DSCLLoss(temperature, decoupled)
+        self.anchors = anchors
+        self.augmentor: SaliencyAugmentor | None = None
+        self.needs = Needs(views=views, passes=views)
+        if augmentor:
+            self.augmentor = SaliencyAugmentor(
+                saliency_backbone or self.backbone, len(self.classes), self.image_size, saliency_temperature
+            )
+            self.needs = Needs(passes=views + 1, large_in_training=True)
+
+    def losses(self, frames: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        images, terms = to_images(frames.flatten(0, 1)), {}
+        if self.augmentor is not None:
+            views = self.augmentor(images)
+            images, terms["cross_entropy"] = views.images.flatten(0, 1), self.cross_entropy(views.logits, labels)
+            entropies = torch.special.entr(views.saliency.detach()).sum((2, 3)).mean(0)
+            for stage, entropy in enumerate(entropies, 1):
+                self.record(f"saliency_entropy_{stage}", entropy)
+        count = len(images) // len(labels)
+        projected = self.across_devices(self.projector(self.network.encoder(images)).float())
+        is_first = torch.arange(len(projected), device=projected.device) % count == 0
+        terms["contrastive"] = self.contrastive(
+            projected,
+            self.across_devices(labels).repeat_interleave(count),
+            is_first if self.anchors == "uniform" else None,
+        )
+        return terms
+
+    def parameters_by_rate(self) -> dict[str, Iterable[nn.Parameter]]:
+        parts: dict[str, Iterable[nn.Parameter]] = {"lr": [*self.network.parameters(), *self.projector.parameters()]}
+        if (augmentor := self.augmentor) is not None:
+            parts["saliency_lr"] = [*augmentor.backbone.parameters(), *augmentor.classifier.parameters()]
+            parts["map_lr"] = augmentor.maps.parameters()
+        return parts

@@ -1,0 +1,57 @@
+"""Lesion2Vec: an embedding trained on triplets (Adewole et al.)."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from wce_lightning.errors import InputError
+from wce_lightning.losses.triplet import Distance, Mining, TripletLoss
+from wce_lightning.models.network import Architecture, Network
+from wce_lightning.training.datamodule import FrameDataModule
+from wce_lightning.training.tasks.base import Task
+
+
+class Triplet(Task):
+    """An encoder that classifies a frame by its nearest training frame.
+
+    Args:
+        embedding_size: Dimensions of the embedding.
+        margin: By which a negative should be farther than a positive.
+        distance: Between embeddings.
+        mining: Which triplets of a batch count.
+        pairs: Use the Siamese pair loss instead.
+        normalize: Scale embeddings to unit length. Cosine distance always does.
+    """
+
+    def __init__(
+        self,
+        embedding_size: int = 128,
+        margin: float = 0.2,
+        distance: Distance = "squared",
+        mining: Mining = "all",
+        pairs: bool = False,
+        normalize: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if embedding_size < 1:
+            raise InputError(f"model.embedding_size is {embedding_size}. Use 1 or more, such as 128.")
+        unit = normalize or distance == "cosine"
+        self.network = Network(Architecture(self.backbone, self.image_size, 0, embedding_size, unit))
+        self.triplet = TripletLoss(margin, distance, mining, pairs)
+
+    def prepare(self, data: FrameDataModule, fresh: bool = True) -> None:
+        joined = data.batch_size * (data.trainer.world_size if data.trainer else 1)
+        each, largest = data.frames_per_class, np.bincount(data.labels["train"]).max()
+        if joined < 3 or largest < 2 or (each is not None and not 2 <= each < joined):
+            raise InputError(
+                f"A batch of {joined} frames with data.frames_per_class {each}, from classes of up to {largest:,} "
+                "training frames, holds no triplet: that takes two frames of one class and one of another. "
+                "Try --data.batch_size 32 --data.frames_per_class 8."
+            )
+        super().prepare(data, fresh)
+
+    def losses(self, frames: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        embeddings, _ = self.network(frames[:, 0])
+        return {"triplet": self.triplet(self.across_devices(embeddings), self.across_devices(labels))}
