@@ -1,5 +1,6 @@
 """Writing results whole or not at all."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -34,9 +35,13 @@ def atomic(path: Path) -> Iterator[Path]:
         ) from error
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -55,7 +60,14 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is not valid JSON ({error}). Restore it or write it again.") from error
 
 
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
 def refuse_existing(*paths: Path, overwrite: bool) -> None:
     for path in paths:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give --out a file name.")
         if path.exists() and not overwrite:
             raise InputError(f"{path} already exists. Choose another --out, or add --overwrite.")

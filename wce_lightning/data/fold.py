@@ -83,7 +83,7 @@ def make_fold(
         raise InputError(f"Training needs two classes or more{besides}, and the data has {listing}. Add a class.")
 
     frames = with_identity(table.frames)
-    groups = find_groups(frames, cache_gb)
+    groups = find_groups(frames, lambda rows: thumbnails(frames["file"].iloc[rows].tolist(), cache_gb))
     folds = assign_folds(frames, groups, plan)
     numbers = fold_numbers(folds)
     number = numbers[0] if number is None else number

@@ -1,5 +1,6 @@
 """Deciding which frames must stay on one side of a split."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,8 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from wce_lightning.data.cache import DEFAULT_GB
-from wce_lightning.data.lookalikes import MAX_FRAMES, find_lookalikes, mean_colours, thumbnails
+from wce_lightning.data.images import Pixels
+from wce_lightning.data.lookalikes import MAX_FRAMES, find_lookalikes, mean_colours
 from wce_lightning.errors import InputError
 
 _RUN_LENGTH = 100  # file numbers
@@ -32,21 +33,26 @@ def recorded_groups(frames: pd.DataFrame) -> pd.Series:
     return patient.where(patient != "", video.where(frames["video"] != "", ""))
 
 
-def find_groups(frames: pd.DataFrame, cache_gb: float = DEFAULT_GB, use_pixels: bool = True) -> Groups:
-    """Group by patient, else by video, else by look-alike cluster and run of file numbers."""
+def find_groups(frames: pd.DataFrame, thumbnails_of: Callable[[np.ndarray], Pixels] | None) -> Groups:
+    """Group by patient, else by video, else by look-alike cluster and run of file numbers.
+
+    `thumbnails_of` gives the thumbnails at some positions. Without it, a frame with no id stands alone.
+    """
     recorded = recorded_groups(frames)
     names = recorded.to_numpy(object, copy=True)
     loose = np.flatnonzero(names == "")
     with_patient = (frames["patient"] != "").to_numpy()
     used = {"patient": with_patient.any(), "video": ((frames["video"] != "") & ~with_patient).any()}
     basis = [name for name, is_used in used.items() if is_used]
-    if len(loose) > MAX_FRAMES and use_pixels:
+    if len(loose) > MAX_FRAMES and thumbnails_of:
         raise InputError(
             f"{len(loose):,} frames name no patient or video, and the search for look-alikes takes at most "
             f"{MAX_FRAMES:,}. Give a manifest with a patient or video column."
         )
     if len(loose):
-        clusters, how = _infer(frames.iloc[loose], cache_gb) if use_pixels else (range(len(loose)), "frame")
+        clusters, how = (
+            _infer(frames.iloc[loose], thumbnails_of(loose)) if thumbnails_of else (range(len(loose)), "frame")
+        )
         names[loose] = [f"~{cluster + 1}" for cluster in clusters]
         basis.append(how)
     return Groups(names, ", else ".join(basis), len(loose) < len(frames))
@@ -65,8 +71,7 @@ def file_numbers(frames: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"series": series.mask(in_video, recording), "number": number.mask(in_video, frames["frame"])})
 
 
-def _infer(frames: pd.DataFrame, cache_gb: float) -> tuple[np.ndarray, str]:
-    thumbs = thumbnails(frames["file"].tolist(), cache_gb)
+def _infer(frames: pd.DataFrame, thumbs: Pixels) -> tuple[np.ndarray, str]:
     links = [find_lookalikes(thumbs)[["first", "second"]].to_numpy()]
     colours, labels = mean_colours(thumbs), frames["label"].to_numpy()
     numbers = file_numbers(frames).reset_index(drop=True).dropna().sort_values("number", kind="stable")

@@ -27,7 +27,7 @@ def phantom_frame(label: str, rng: np.random.Generator, size: int = 192, patient
 
     tint = np.array([200, 125, 85]) + np.random.default_rng(patient).uniform(-14, 14, 3)
     lumen = distance_from(0.6)
-    folds = np.sin(lumen * rng.uniform(12, 22) + 2 * texture(5))
+    folds = np.sin(lumen * rng.uniform(12, 22) + 3 * texture(6))
     light = 0.88 + 0.1 * folds + 0.06 * texture(10) + 0.025 * texture(size // 3)
     frame = tint * (light * (1 - 0.75 * np.exp(-((lumen / 0.2) ** 2))))[..., None]
     mask = np.zeros((size, size), bool)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.errors import InputError
-from wce_lightning.files import atomic
+from wce_lightning.files import write_bytes
 from wce_lightning.inference.gallery import Gallery
 from wce_lightning.models.network import Architecture, Network
 
@@ -32,6 +32,8 @@ class Origin:
     validated: Tensor  # digests of the validation frames
     description: str
     verdict: str
+    leaks: bool = False
+    enrolled: tuple[int, ...] = ()  # digests of the frames that `wce enroll` added
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,13 @@ class TrainedModel:
     temperature: float
     origin: Origin
     method: str
+
+    @property
+    def trained_classes(self) -> list[str]:
+        """Those with training frames, as opposed to enrolled ones."""
+        if self.gallery is None:
+            return self.classes
+        return [self.classes[number] for number in self.gallery.labels[~self.gallery.enrolled].unique().tolist()]
 
     def record(self) -> dict[str, Any]:
         """What a checkpoint holds under the key `wce`, beside Lightning's own keys."""
@@ -63,6 +72,8 @@ class TrainedModel:
 
 def checkpoint_path(model: str | Path) -> Path:
     path = Path(model).expanduser().absolute()
+    if path.suffix.lower() == ".onnx":
+        raise InputError(f"{path} is an exported model. This command needs the run folder or .ckpt that it came from.")
     if path.is_dir() and not (path / FILE_NAME).is_file():
         raise InputError(f"{path} holds no {FILE_NAME}. Name a run folder that has finished an epoch, or a .ckpt file.")
     if not path.exists():
@@ -73,8 +84,7 @@ def checkpoint_path(model: str | Path) -> Path:
 def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
     buffer = io.BytesIO()  # torch's own writer hides a full disk behind an unrelated error
     torch.save(content, buffer)
-    with atomic(path) as partial:
-        partial.write_bytes(buffer.getbuffer())
+    write_bytes(path, buffer.getbuffer())
 
 
 def read_checkpoint(model: str | Path) -> dict[str, Any]:

@@ -1,70 +1,60 @@
-"""The one path from frames to predictions, for testing, predicting and everything after."""
+"""The one path from frames to predictions. An exported model takes it without importing torch."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from wce_lightning.console import progress
 from wce_lightning.data.images import Pixels
-from wce_lightning.errors import WCEError
-from wce_lightning.inference.checkpoint import TrainedModel, load_model
+from wce_lightning.data.preprocessing import Preprocessing
 
-BATCH = 32
+BATCH = 16
 
 
 class Outputs(NamedTuple):
     probabilities: np.ndarray  # [N, classes]
     embeddings: np.ndarray  # [N, D]
-    nearest: np.ndarray  # [N], rows of the gallery; -1 without one
+    nearest: np.ndarray  # [N], positions in `examples`; -1 without any
     distance: np.ndarray  # [N], to that example
 
 
-class Recogniser(nn.Module):
-    """Preprocessed 8-bit frames `[B, S, S, 3]` to the tensors of `Outputs`."""
-
-    def __init__(self, model: TrainedModel) -> None:
-        super().__init__()
-        self.network, self.gallery, self.classes = model.network, model.gallery, len(model.classes)
-
-    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        embeddings, logits = self.network(frames)
-        if self.gallery is None:
-            nowhere = logits.new_full((frames.shape[0],), -1)
-            return logits.softmax(1), embeddings, nowhere.long(), nowhere * torch.nan
-        probabilities, nearest, distance = self.gallery(embeddings, logits, self.classes)
-        return probabilities, embeddings, nearest, distance
-
-
-def require_finite(values: Tensor) -> None:
-    if not values.isfinite().all():
-        raise WCEError("The model's outputs are not finite, so training has diverged. Lower model.optimizer.lr.")
-
-
+@dataclass
 class Predictor:
-    """A trained model with its classes and preprocessing, in fp32 on a GPU if there is one."""
+    """A trained model with its classes and preprocessing."""
 
-    def __init__(self, model: TrainedModel) -> None:
-        self.model = model
-        self.classes = model.classes
-        self.preprocessing = model.preprocessing
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._recogniser = Recogniser(model).eval().to(self._device, memory_format=torch.channels_last)
+    classes: list[str]
+    preprocessing: Preprocessing
+    examples: list[str]  # names of the training and enrolled frames that it can point to
+    threshold: float | None  # the distance from all of them beyond which a frame is "none of these"
 
-    @classmethod
-    def load(cls, model: str | Path) -> Self:
-        return cls(load_model(model))
+    @staticmethod
+    def load(model: str | Path) -> "Predictor":
+        """Open a run folder, a `.ckpt` or an exported `.onnx`."""
+        if Path(model).suffix.lower() == ".onnx":
+            from wce_lightning.inference.runtime import OnnxPredictor
 
-    @torch.inference_mode()
+            return OnnxPredictor(Path(model).expanduser().absolute())
+        from wce_lightning.inference.checkpoint import load_model
+        from wce_lightning.inference.recogniser import TorchPredictor
+
+        return TorchPredictor(load_model(model))
+
     def run(self, frames: Pixels) -> Outputs:
-        """Score one batch of frames that `self.preprocessing` has prepared."""
-        outputs = self._recogniser(torch.from_numpy(frames).to(self._device))
-        require_finite(outputs[0])
-        return Outputs(*(output.cpu().numpy() for output in outputs))
+        """Score one batch `[B, S, S, 3]` of frames that `self.preprocessing` has prepared."""
+        raise NotImplementedError
+
+    def save(self, stem: Path) -> Path:
+        """Write all that `load` needs to `stem` plus this kind's extension."""
+        raise NotImplementedError
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for two predictors that give the same outputs because they are the same model."""
+        raise NotImplementedError
 
     def run_files(self, files: Sequence[str]) -> Outputs:
         frames = map(self.preprocessing.load, progress(files, "Scoring frames", len(files)))

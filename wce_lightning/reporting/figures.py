@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
 from wce_lightning.evaluation.calibration import reliability
-from wce_lightning.files import atomic
+from wce_lightning.files import write_bytes
 
 _style = mpl.rc_context(
     {
@@ -38,8 +38,7 @@ def render(figure: Figure, kind: str = "png") -> bytes:
 
 
 def save(figure: Figure, path: Path) -> None:
-    with atomic(path) as partial:
-        partial.write_bytes(render(figure, path.suffix[1:]))
+    write_bytes(path, render(figure, path.suffix[1:]))
 
 
 @_style

@@ -9,7 +9,7 @@ from torch import Tensor
 from wce_lightning.evaluation.calibration import fit_temperature
 from wce_lightning.evaluation.metrics import HEADLINE, classification_scores
 from wce_lightning.inference.gallery import Gallery
-from wce_lightning.inference.predictor import require_finite
+from wce_lightning.inference.recogniser import require_finite
 
 
 def assess(

@@ -187,6 +187,7 @@ class FrameDataModule(LightningDataModule):
             validated=numbers("digest", "val"),
             description=self.fold.description,
             verdict=self.fold.leakage.verdict,
+            leaks=self.fold.leakage.leaks,
         )
 
     def _loader(self, cache: FrameCache) -> DataLoader:

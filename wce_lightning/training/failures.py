@@ -11,13 +11,23 @@ from wce_lightning.training.hardware import is_out_of_memory
 
 
 @contextmanager
-def explained(trainer: Trainer, after_signal: str) -> Iterator[None]:
-    on_interrupt = signal.getsignal(signal.SIGINT)
+def stopped_with(message: str) -> Iterator[None]:
+    """Say `message` if Ctrl-C or SIGTERM arrives."""
     try:
         yield
     except Stopped as error:
-        raise Stopped(after_signal, error.exit_code - 128) from error
-    except (KeyboardInterrupt, SystemExit) as error:  # Lightning exits with 0 on SIGTERM, and 1 on Ctrl-C
+        raise Stopped(message, error.exit_code - 128) from error
+    except KeyboardInterrupt as error:
+        raise Stopped(message, signal.SIGINT) from error
+
+
+@contextmanager
+def explained(trainer: Trainer, after_signal: str) -> Iterator[None]:
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        with stopped_with(after_signal):
+            yield
+    except SystemExit as error:  # Lightning exits with 0 on SIGTERM, and 1 on Ctrl-C
         signal.signal(signal.SIGINT, on_interrupt)
         raise Stopped(after_signal, signal.SIGTERM if trainer.received_sigterm else signal.SIGINT) from error
     except InputError as error:  # a loader worker wraps the message in its traceback

@@ -10,7 +10,7 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from wce_lightning.console import note
 from wce_lightning.errors import InputError
-from wce_lightning.files import atomic, read_json, write_csv, write_json, write_text
+from wce_lightning.files import read_json, write_bytes, write_csv, write_json, write_text
 from wce_lightning.inference.checkpoint import FILE_NAME, checkpoint_path, read_checkpoint
 from wce_lightning.training.failures import explained
 from wce_lightning.training.hardware import keep_freed_memory
@@ -107,8 +107,11 @@ def _start(out: Path, settings: FitSettings, resolved: dict[str, Any], continued
     }
     write_json(out / RECORD, record)
     if run := settings.encoder_run:  # so that this run's report can show its pretraining
-        for name, copy in (("views.png", "views.png"), ("metrics.csv", "pretraining.csv")):
+        for name, copy in {
+            "views.png": "views.png",
+            "metrics.csv": "pretraining.csv",
+            CONFIG: "pretraining.yaml",
+        }.items():
             if (file := checkpoint_path(run).with_name(name)).exists():
-                with atomic(out / copy) as partial:
-                    partial.write_bytes(file.read_bytes())
+                write_bytes(out / copy, file.read_bytes())
     return record

@@ -33,3 +33,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     # On a CPU, torch raises a plain RuntimeError.
     words = ("can't allocate memory", "out of memory", "bad_alloc")
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(word in str(error) for word in words)
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type

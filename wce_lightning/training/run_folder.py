@@ -17,14 +17,19 @@ from filelock import FileLock, Timeout
 from wce_lightning import __version__
 from wce_lightning.errors import InputError, some
 from wce_lightning.files import PARTIAL, read_json
+from wce_lightning.training.hardware import device_name
 
 CONFIG, RECORD = "config.yaml", "run.json"
 _LIBRARIES = ("torch", "torchvision", "pytorch-lightning", "torchmetrics", "timm", "albumentations", "numpy")
-# These change how long or where a run goes on, not what it computes. Fingerprints guard the data.
+# These change where or how fast a run goes, not what it computes. Fingerprints guard the data.
 _FREE_TO_CHANGE = (
-    *("trainer.max_epochs", "trainer.max_steps", "trainer.max_time", "wandb."),
-    *("data.root", "data.num_workers", "data.cache_gb"),
-    *("model.init_args.encoder", "model.init_args.weights", "model.init_args.checkpoint_activations"),
+    *("wandb.", "data.root", "data.num_workers", "data.cache_gb"),
+    "model.init_args.checkpoint_activations",
+)
+# A resumed run may go on for longer, and takes all its weights from its own checkpoint.
+_FREE_ON_RESUME = (
+    *("trainer.max_epochs", "trainer.max_steps", "trainer.max_time"),
+    *("model.init_args.encoder", "model.init_args.weights"),
 )
 
 
@@ -48,18 +53,18 @@ def writing(folder: Path) -> Iterator[None]:
         yield
 
 
-def read_config(folder: Path) -> dict[str, Any]:
+def read_config(folder: Path, name: str = CONFIG) -> dict[str, Any]:
     """The stored settings as plain values. Nothing that they name is imported."""
     try:
-        return dict(yaml.safe_load((folder / CONFIG).read_text(encoding="utf-8")))
+        return dict(yaml.safe_load((folder / name).read_text(encoding="utf-8")))
     except (yaml.YAMLError, TypeError, ValueError) as error:
-        raise InputError(f"{folder / CONFIG} is damaged. Restore it, or choose another --out.") from error
+        raise InputError(f"{folder / name} is damaged. Restore it, or choose another --out.") from error
 
 
 def changed_settings(before: Mapping[str, Any], now: Mapping[str, Any], strict: bool = False) -> list[str]:
     """A setting that only `now` has came with a later version, whose default keeps the old behaviour."""
     old, new = flatten(before), flatten(now)
-    free = tuple(name for name in _FREE_TO_CHANGE if not (strict and name.startswith("trainer.")))
+    free = _FREE_TO_CHANGE if strict else _FREE_TO_CHANGE + _FREE_ON_RESUME
     return [
         f"{name.replace('.init_args', '')} from {value} to {new.get(name)}"
         for name, value in old.items()
@@ -97,7 +102,7 @@ def provenance(device: torch.device, devices: int) -> dict[str, Any]:
         "hardware": {
             "system": platform.platform(),
             "processor": f"{platform.machine()}, {os.cpu_count()} cores, {torch.backends.cpu.get_cpu_capability()}",
-            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+            "device": device_name(device),
             "devices": devices,
         },
     }

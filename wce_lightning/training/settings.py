@@ -84,9 +84,9 @@ class Settings(LightningCLI):
 
 
 class FitSettings(Settings):
-    def __init__(self, args: Sequence[str]) -> None:
+    def __init__(self, args: Sequence[str], command: str = "fit") -> None:
         super().__init__(
-            "fit",
+            command,
             "Train a model. --config repeats, and later files and flags win.",
             args,
             model_class=tasks.Task,

@@ -74,7 +74,7 @@ class Tracker:
 
 
 @contextmanager
-def tracked(tracking: Tracking, folder: Path, job_type: str, group: str | None = None) -> Iterator[Tracker]:
+def tracked(tracking: Tracking, folder: Path, job_type: str, name: str | None = None) -> Iterator[Tracker]:
     if tracking.mode == "disabled":
         yield Tracker()
         return
@@ -97,8 +97,8 @@ def tracked(tracking: Tracking, folder: Path, job_type: str, group: str | None =
             mode=tracking.mode,
             project=tracking.project,
             entity=tracking.entity,
-            group=tracking.group or group or folder.name,
-            name=folder.name,
+            group=tracking.group or folder.name,
+            name=name or folder.name,
             job_type=job_type,
             dir=folder,
             settings=private,

@@ -20,7 +20,7 @@ def read_manifest(file: Path) -> FrameTable:
     rows = sheet[[name for name in (*REQUIRED, *_OPTIONAL) if name in sheet]].map(uncell)
     for column in ("path", "mask"):
         if column in rows:
-            rows[column] = [_locate(file.parent, path) for path in rows[column]]
+            rows[column] = [locate(file.parent, path) for path in rows[column]]
     # The images of the folders that the manifest draws on are the ones that it could have missed.
     tops = {path.split("/")[0] for path in rows["path"] if "/" in path} - {"", ".."}
     folders = [top for top in sorted(tops) if (file.parent / top).is_dir()]
@@ -64,7 +64,7 @@ def _one_spelling(names: pd.Series, notes: list[str]) -> pd.Series:
     return names.map(spelling)
 
 
-def _locate(folder: Path, typed: str) -> str:
+def locate(folder: Path, typed: str) -> str:
     """A POSIX path, relative to `folder` when inside it, in the letter case that the disk has."""
     if not typed:
         return ""

@@ -28,6 +28,8 @@ def read_sheet(file: Path, required: Sequence[str]) -> pd.DataFrame:
     ]
     if not found:
         raise InputError(f"{file} has no header row with the columns {some(required)}. Add one above the first frame.")
+    if file.suffix.lower() != ".xlsx":  # of the separators that fit, the true one gives the most columns
+        found = [max(found, key=lambda reading: len(reading[1][reading[2]]))]
     tables = {name: _table(file, rows, start) for name, rows, start in found}
     # A sheet of totals can repeat the header, but it lists no files.
     listing = {name: t for name, t in tables.items() if _lists_files(t, required[0])} or tables
@@ -65,7 +67,7 @@ def _readings(file: Path, head_only: bool = False) -> Iterator[tuple[str, Rows]]
             return
         text = file.read_text(encoding="utf-8-sig")
         for separator in ",;\t|":
-            if separator in text:
+            if separator == "," or separator in text:  # a table of one column has none
                 reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
                 yield separator, list(reader)
     except UnicodeError as error:

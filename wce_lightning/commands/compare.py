@@ -1,0 +1,32 @@
+from collections.abc import Sequence
+from pathlib import Path
+
+from wce_lightning.arguments import PathLike, call_with
+from wce_lightning.errors import InputError
+from wce_lightning.files import refuse_existing
+from wce_lightning.reporting.comparison import FILES, write_comparison
+from wce_lightning.reporting.results import read_results
+
+
+def compare(folders: Sequence[PathLike], *, out: PathLike, quoted: bool = False, overwrite: bool = False) -> Path:
+    """Put runs in one table, as HTML, Markdown, LaTeX and CSV, and test each against the first.
+
+    Args:
+        folders: Tested runs, or folders of `wce cv`.
+        out: The folder to write to.
+        quoted: Add the DSCL paper's Table 1, marked as quoted.
+        overwrite: Replace an earlier comparison.
+    """
+    out = Path(out).expanduser()
+    refuse_existing(*(out / name for name in FILES), overwrite=overwrite)
+    results = [read_results(folder) for folder in folders]
+    if len({result.folder for result in results}) < len(results):
+        raise InputError("A run is named twice. Name each one once.")
+    tables, warnings = write_comparison(results, out, quoted)
+    print(*(f"{table.caption}\n{table.text()}" for table in tables), *warnings, sep="\n\n")
+    print(f"\nOpen {out / 'compare.html'}")
+    return out
+
+
+def main(args: Sequence[str]) -> None:
+    call_with(compare, args)

@@ -1,0 +1,30 @@
+from collections.abc import Sequence
+from pathlib import Path
+
+from wce_lightning.arguments import PathLike, call_with
+from wce_lightning.errors import InputError, some
+from wce_lightning.files import write_bytes
+from wce_lightning.recipes import EXPERIMENTS
+
+
+def init(folder: PathLike = ".", *, overwrite: bool = False) -> Path:
+    """Copy the shipped experiments, to read and to edit.
+
+    Args:
+        folder: Where `experiments/` goes.
+        overwrite: Replace files that differ from the shipped ones.
+    """
+    target = Path(folder).expanduser() / "experiments"
+    shipped = [file for file in EXPERIMENTS.rglob("*") if file.is_file() and "__pycache__" not in file.parts]
+    copies = {target / file.relative_to(EXPERIMENTS): file.read_bytes() for file in shipped}
+    edited = [path for path, content in copies.items() if path.exists() and path.read_bytes() != content]
+    if edited and not overwrite:
+        raise InputError(f"{some(edited)} would be replaced. Choose another folder, or add --overwrite.")
+    for path, content in copies.items():
+        write_bytes(path, content)
+    print(f"Wrote {len(copies)} files to {target}.")
+    return target
+
+
+def main(args: Sequence[str]) -> None:
+    call_with(init, args)

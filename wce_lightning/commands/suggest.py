@@ -1,0 +1,54 @@
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wce_lightning.arguments import PathLike, call_with
+from wce_lightning.data.inputs import find_frames
+from wce_lightning.errors import InputError
+from wce_lightning.files import refuse_existing, write_csv
+from wce_lightning.inference.predictor import Predictor
+from wce_lightning.inference.suggestion import unsure_and_varied
+from wce_lightning.text import cell
+
+
+def suggest(
+    model: PathLike, frames: PathLike, *, out: PathLike, count: int = 20, overwrite: bool = False
+) -> pd.DataFrame:
+    """List a small, varied set of frames that the model is least sure of, as a manifest to fill in.
+
+    Args:
+        model: A run folder, a .ckpt or an exported .onnx.
+        frames: A folder of images, or a manifest. If only some frames have labels, those are skipped.
+        out: The CSV file to write.
+        count: How many frames to list.
+        overwrite: Replace an existing file.
+    """
+    out = Path(out).expanduser()
+    refuse_existing(out, overwrite=overwrite)
+    if count < 1:
+        raise InputError(f"--count is {count}. Use 1 or more.")
+    predictor = Predictor.load(model)
+    rows = find_frames(frames, predictor.classes)
+    files = (rows[rows["label"] == ""] if (rows["label"] == "").any() else rows)["file"].tolist()
+    outputs = predictor.run_files(files)
+    picked = unsure_and_varied(outputs.probabilities, outputs.embeddings, count)
+    table = pd.DataFrame(
+        {
+            "path": [cell(Path(os.path.relpath(files[row], out.parent)).as_posix()) for row in picked],
+            "label": "",
+            "predicted": [cell(predictor.classes[number]) for number in outputs.probabilities[picked].argmax(1)],
+            "confidence": np.round(outputs.probabilities[picked].max(1), 3),
+        }
+    )
+    write_csv(out, table)
+    print(
+        f"Wrote {len(table)} of {len(files):,} frames to {out}. Fill in `label`, then give it to `wce enroll` or `wce fit`."
+    )
+    return table
+
+
+def main(args: Sequence[str]) -> None:
+    call_with(suggest, args)

@@ -1,0 +1,17 @@
+"""Choosing the frames most worth labelling."""
+
+import numpy as np
+
+
+def unsure_and_varied(probabilities: np.ndarray, embeddings: np.ndarray, count: int) -> list[int]:
+    """Rows, picked one by one for their doubt times their distance from those already picked."""
+    best_two = np.sort(probabilities, 1)[:, -2:]
+    doubt = (best_two[:, 0] / best_two[:, 1]).clip(1e-12)
+    apart = np.full(len(doubt), 2 * np.linalg.norm(embeddings, axis=1).max())
+    picked: list[int] = []
+    for _ in range(min(count, len(doubt))):
+        worth = doubt * apart**2
+        worth[picked] = -1
+        picked.append(int(worth.argmax()))
+        apart = np.minimum(apart, np.linalg.norm(embeddings - embeddings[picked[-1]], axis=1))
+    return picked

@@ -1,0 +1,35 @@
+"""Self-contained HTML pages, in which users' text stays text."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from wce_lightning import __version__
+from wce_lightning.data.images import Pixels
+from wce_lightning.files import write_text
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("wce_lightning.reporting"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    write_text(path, _TEMPLATES.get_template(template).render(version=__version__, **values))
+
+
+def embedded(content: bytes, kind: str = "png") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def embedded_frame(frame: Pixels) -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(frame).save(buffer, "jpeg", quality=88)
+    return embedded(buffer.getvalue(), "jpeg")

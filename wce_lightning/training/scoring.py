@@ -1,0 +1,189 @@
+"""Validating and testing a checkpoint, on one device or several."""
+
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pytorch_lightning import LightningDataModule, LightningModule
+from pytorch_lightning.cli import LightningArgumentParser
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from wce_lightning.console import note, progress
+from wce_lightning.data.cache import FrameCache
+from wce_lightning.errors import some
+from wce_lightning.evaluation.summary import METRICS, PREDICTIONS, summarise
+from wce_lightning.files import digest, read_json, refuse_existing, write_csv, write_json
+from wce_lightning.inference.checkpoint import FILE_NAME, checkpoint_path, load_model
+from wce_lightning.inference.held_out import held_out, known_classes_only
+from wce_lightning.inference.recogniser import Recogniser, require_finite
+from wce_lightning.inference.tables import prediction_table
+from wce_lightning.reporting.samples import write_samples
+from wce_lightning.training.datasets import evaluation_loader
+from wce_lightning.training.failures import explained
+from wce_lightning.training.gathering import gather_rows
+from wce_lightning.training.hardware import device_name
+from wce_lightning.training.run_folder import RECORD, writing
+from wce_lightning.training.settings import Settings
+from wce_lightning.training.tracking import Tracker, tracked
+
+
+class HeldOutDataModule(LightningDataModule):
+    """The frames that a trained model has not learned from.
+
+    Args:
+        run: A run folder or checkpoint.
+        root: Where the run's data now is, or other data to test on.
+        label_map: Renames the classes of other data, or drops those mapped to null.
+        batch_size: Frames in a batch, on each device.
+        num_workers: Loader processes for each device.
+    """
+
+    def __init__(
+        self,
+        run: str,
+        root: str | list[str] | None = None,
+        label_map: dict[str, str | None] | None = None,
+        batch_size: int = 32,
+        num_workers: int = 0,
+    ) -> None:
+        super().__init__()
+        self.checkpoint, self.model = checkpoint_path(run), load_model(run)
+        self.root, self.label_map, self.batch_size, self.num_workers = root, label_map, batch_size, num_workers
+
+    def choose(self, role: str) -> None:
+        self.held_out = held_out(self.model, role, self.root, self.label_map)
+        self.frames, self.unmatched = known_classes_only(self.held_out.frames, self.model.classes)
+
+    def test_dataloader(self) -> DataLoader:
+        assert self.trainer is not None
+        frames = FrameCache(self.frames["file"].tolist(), self.model.preprocessing, max_gb=0)
+        rank, world_size = self.trainer.global_rank, self.trainer.world_size
+        return evaluation_loader(frames, np.arange(len(frames)), self.batch_size, self.num_workers, rank, world_size)
+
+
+class Scoring(LightningModule):
+    """Runs a checkpoint of any method, through the same module as `predict`."""
+
+    def setup(self, stage: str) -> None:
+        self.recogniser = Recogniser(self.trainer.datamodule.model)  # type: ignore[attr-defined]
+        self._batches: list[tuple[Tensor, Tensor]] = []
+        self._seconds = 0.0
+
+    def on_test_start(self) -> None:
+        steps = int(self.trainer.num_test_batches[0])
+        self._progress = progress(range(steps), "Scoring frames", steps) if self.global_rank == 0 else iter(())
+        next(self._progress, None)
+
+    def test_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> None:
+        frames, rows = batch
+        started = time.perf_counter()
+        self._batches.append((rows, self.recogniser(frames)[0].float().cpu()))
+        self._seconds += time.perf_counter() - started
+        next(self._progress, None)
+
+    def on_test_epoch_end(self) -> None:
+        (self.probabilities,) = gather_rows(self._batches, self.trainer.world_size)
+        require_finite(self.probabilities)
+        self.ms_per_frame = 1000 * self._seconds / sum(len(rows) for rows, _ in self._batches)
+
+
+class ScoringSettings(Settings):
+    def __init__(self, command: str, description: str, args: Sequence[str]) -> None:
+        self.command = command
+        super().__init__(command, description, args, model_class=Scoring, datamodule_class=HeldOutDataModule)
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        super().add_arguments_to_parser(parser)
+        parser.add_argument("run", help="A run folder or checkpoint.")
+        parser.link_arguments("run", "data.run")
+        if self.command == "test":
+            parser.add_argument("--out", help="The folder for the results. By default, in the run folder.")
+            parser.add_argument("--overwrite", action="store_true", help="Replace earlier results.")
+
+
+def validate_run(args: Sequence[str]) -> dict[str, Any] | None:
+    """The scores, or None on all ranks but the first."""
+    settings = _prepare("validate", "Score a run on its validation frames. It writes nothing.", args, "val")
+    scored = _score(settings)
+    return scored and scored[1]
+
+
+def test_run(args: Sequence[str], tracker: Tracker | None = None) -> tuple[Path, dict[str, Any] | None]:
+    """The folder that holds the results, and the scores, which only the first rank has."""
+    settings = _prepare("test", "Score a run on its test frames, or on other data.", args, "test")
+    data = settings.datamodule
+    out = Path(settings.config.out or _default_out(data)).expanduser().absolute()
+    refuse_existing(out / METRICS, overwrite=settings.config.overwrite)
+    if not (scored := _score(settings)):
+        return out, None
+    predictions, metrics = scored
+    with writing(out):
+        (out / METRICS).unlink(missing_ok=True)  # it is written last, and so vouches for the others
+        write_csv(out / PREDICTIONS, predictions)
+        write_samples(out, predictions, data.frames["file"].tolist(), data.model.preprocessing)
+        write_json(out / METRICS, metrics)
+    if tracker:
+        tracker.scores(metrics)
+    else:
+        with tracked(settings.tracking, out, "test") as own:
+            own.scores(metrics)
+    return out, metrics
+
+
+def _prepare(command: str, description: str, args: Sequence[str], role: str) -> ScoringSettings:
+    settings = ScoringSettings(command, description, args)
+    settings.build()
+    settings.datamodule.choose(role)
+    return settings
+
+
+def _score(settings: ScoringSettings) -> tuple[Any, dict[str, Any]] | None:
+    trainer, module, data = settings.trainer, settings.model, settings.datamodule
+    with explained(trainer, "Nothing was written."):
+        trainer.test(module, datamodule=data, verbose=False)
+    if not trainer.is_global_zero:
+        return None
+    for line in _remarks(data):
+        note(line)
+    model, frames = data.model, data.frames.iloc[: len(module.probabilities)]
+    fold = "" if data.held_out.fold is None else str(data.held_out.fold)
+    predictions = prediction_table(
+        frames, module.probabilities.numpy(), model.classes, fold, group=frames["group"].tolist()
+    )
+    return predictions, {
+        **summarise(predictions, model.classes, {fold: model.temperature}),
+        "ms_per_frame": module.ms_per_frame,
+        "device": device_name(trainer.strategy.root_device),
+        "method": model.method,
+        "split": data.held_out.description,
+        "verdict": data.held_out.verdict,
+        "leaks": model.origin.leaks and data.held_out.fold is not None,
+        "unmatched": data.unmatched,
+        "checkpoint": digest(data.checkpoint),
+    }
+
+
+def _remarks(data: HeldOutDataModule) -> list[str]:
+    remarks = list(data.held_out.notes)
+    if (record := data.checkpoint.with_name(RECORD)).exists() and not read_json(record)["finished"]:
+        remarks.append("Warning: this run has not finished. These are the scores of its last saved epoch.")
+    if data.unmatched:
+        listing = some((f"{name} ({count:,} frames)" for name, count in data.unmatched.items()), 20)
+        remarks.append(f"Not scored, since the model has no such class: {listing}.")
+    present = set(data.frames["label"])
+    if absent := [name for name in data.model.classes if name not in present]:
+        remarks.append(f"The data has no frames of the model's {some(absent, 20)}.")
+    return remarks
+
+
+def _default_out(data: HeldOutDataModule) -> Path:
+    file = data.checkpoint
+    folder = file.parent if file.name == FILE_NAME else file.with_name(f"{file.stem}-test")
+    if data.held_out.fold is not None or not data.root:
+        return folder
+    name = Path(data.root if isinstance(data.root, str) else data.root[0]).absolute().stem
+    return folder / f"on-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)}"
