@@ -1,6 +1,7 @@
 """Command lines through jsonargparse, with mistakes reported as one message."""
 
 import inspect
+import os
 import re
 from argparse import ArgumentError
 from collections.abc import Callable, Sequence
@@ -16,6 +17,12 @@ from wce_lightning.errors import InputError
 
 PathLike = str | Path
 PARSER_OPTIONS: dict[str, Any] = {"exit_on_error": False, "allow_abbrev": False}
+
+
+def as_paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
+    """One path or several, made absolute without following links."""
+    several = [given] if isinstance(given, PathLike) else given
+    return [Path(os.path.abspath(os.path.expanduser(path))) for path in several]
 
 
 def parse(parser: ArgumentParser, args: Sequence[str], more_names: Sequence[str] = ()) -> Namespace:

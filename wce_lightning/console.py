@@ -24,14 +24,14 @@ def duration(seconds: float) -> str:
 
 
 def progress(items: Iterable[T], description: str, total: int) -> Iterator[T]:
-    """Show the time left: as a bar in a terminal, and as an occasional line in a log."""
+    """Show the time left: as a bar in a terminal, and as an occasional line in a log. `total` may be a guess, or 0."""
     if sys.stderr.isatty():
-        yield from track(items, description, total, console=Console(stderr=True), transient=True)
+        yield from track(items, description, total or None, console=Console(stderr=True), transient=True)
         return
     started = logged = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item
         if (now := time.monotonic()) - logged > _LOG_EVERY_SECONDS:
-            left = (now - started) * (total - done) / done
-            note(f"{description}: {done / total:.0%}, {duration(left)} left")
+            left = duration((now - started) * (total - done) / done)
+            note(f"{description}: {done / total:.0%}, {left} left" if done <= total else f"{description}: {done:,}")
             logged = now

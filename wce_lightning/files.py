@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from wce_lightning.errors import InputError, WCEError
 
@@ -33,6 +34,22 @@ def atomic(path: Path) -> Iterator[Path]:
             f"Could not write {path}: {error.strerror or error}. Any earlier version is intact. "
             "Free some space or choose a writable folder."
         ) from error
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Be the only process that writes `folder`. The system frees the lock if the process is killed."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"Another process is writing {folder}. Wait for it, or choose another --out.") from error
+    except OSError as error:
+        raise InputError(f"Cannot write {folder}: {error.strerror}. Choose another --out.") from error
+    with lock:
+        for leftover in folder.glob(f".*{PARTIAL}"):
+            leftover.unlink()
+        yield
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:

@@ -17,7 +17,7 @@ data:
   source_size: 256
   batch_size: 32
   balance: 0.5
-  views_per_epoch: 5000
+  views_per_epoch: 6000
   augmentation:
     vertical_flip: true
     rotate: true

@@ -44,9 +44,7 @@ def suggest(
         }
     )
     write_csv(out, table)
-    print(
-        f"Wrote {len(table)} of {len(files):,} frames to {out}. Fill in `label`, then give it to `wce enroll` or `wce fit`."
-    )
+    print(f"Wrote {len(table)} of {len(files):,} frames to {out}. Fill in `label` for `wce enroll` or `wce fit`.")
     return table
 
 

@@ -27,7 +27,7 @@ def recorded_groups(frames: pd.DataFrame) -> pd.Series:
     """The patient, else the video, else "". A video that names a patient once belongs to them."""
     known = frames[(frames["patient"] != "") & (frames["video"] != "")]
     owners = known.drop_duplicates(["video", "patient"]).drop_duplicates("video", keep=False)
-    by_video = frames["video"].map(owners.set_index("video")["patient"]).fillna("")
+    by_video = frames["video"].map(owners.set_index("video")["patient"]).astype(object).fillna("")
     patient = frames["patient"].where(frames["patient"] != "", by_video).astype(str)
     video = "video " + frames["video"] if (patient != "").any() else frames["video"]
     return patient.where(patient != "", video.where(frames["video"] != "", ""))
@@ -40,10 +40,12 @@ def find_groups(frames: pd.DataFrame, thumbnails_of: Callable[[np.ndarray], Pixe
     """
     recorded = recorded_groups(frames)
     names = recorded.to_numpy(object, copy=True)
+    if recorded.nunique() == 1:  # one recording can only be split within itself, and the run warns of that
+        names[:] = ""
     loose = np.flatnonzero(names == "")
     with_patient = (frames["patient"] != "").to_numpy()
     used = {"patient": with_patient.any(), "video": ((frames["video"] != "") & ~with_patient).any()}
-    basis = [name for name, is_used in used.items() if is_used]
+    basis = [name for name, is_used in used.items() if is_used and len(loose) < len(frames)]
     if len(loose) > MAX_FRAMES and thumbnails_of:
         raise InputError(
             f"{len(loose):,} frames name no patient or video, and the search for look-alikes takes at most "

@@ -7,7 +7,7 @@ import pandas as pd
 
 from wce_lightning.data.groups import recorded_groups
 from wce_lightning.data.images import Pixels
-from wce_lightning.data.lookalikes import find_lookalikes
+from wce_lightning.data.lookalikes import COPY, find_lookalikes
 
 
 @dataclass(frozen=True)
@@ -16,10 +16,11 @@ class Leakage:
     unit: str  # "patients" or "videos"
     pairs: pd.DataFrame | None  # look-alikes across parts; None when no pixels were compared
     has_ids: bool
+    by_chance: int = 0  # of the pairs, those that are no copies and come from two known patients or videos
 
     @property
     def leaks(self) -> bool:
-        return bool(self.shared) or bool(self.pair_count)
+        return bool(self.shared) or (self.pair_count or 0) > self.by_chance
 
     @property
     def pair_count(self) -> int | None:
@@ -29,14 +30,15 @@ class Leakage:
     def verdict(self) -> str:
         causes = [f"{self.unit} on both sides: {len(self.shared):,}"] if self.shared else []
         causes += [f"look-alike pairs across it: {self.pair_count:,}"] if self.pair_count else []
-        if causes:
+        if self.leaks:
             return f"This split leaks ({'; '.join(causes)}), so its scores will not hold on new patients."
         checked = [f"no {self.unit} are on both sides"] if self.has_ids else []
-        checked += [] if self.pairs is None else ["no look-alikes cross it"]
+        checked += [] if self.pairs is None else [f"no {'copies' if self.by_chance else 'look-alikes'} cross it"]
         if not checked:
             return "This split could not be checked: the data names no patients or videos and has no frames."
         doubt = "" if self.has_ids else " The data names no patients, so one may still be on both sides."
         doubt += " Look-alikes were not searched for." if self.pairs is None else ""
+        doubt += f" Look-alike pairs from different {self.unit}: {self.by_chance:,}." if self.by_chance else ""
         return f"No leak found: {' and '.join(checked)}.{doubt}"
 
 
@@ -44,9 +46,15 @@ def find_leakage(frames: pd.DataFrame, parts: np.ndarray, thumbs: Pixels | None)
     """`parts` names each frame's side of the split, and `thumbs` has a thumbnail of each."""
     recorded = recorded_groups(frames)
     sides = pd.Series(parts, frames.index)[recorded != ""].groupby(recorded).nunique()
+    pairs, by_chance = None, 0
+    if thumbs is not None:
+        pairs = find_lookalikes(thumbs, parts)
+        first, second = (recorded.to_numpy()[pairs[side]] for side in ("first", "second"))
+        by_chance = int(((first != "") & (second != "") & (first != second) & (pairs["similarity"] < COPY)).sum())
     return Leakage(
         shared=[str(name) for name in sides.index[sides > 1]],
         unit="patients" if (frames["patient"] != "").any() else "videos",
-        pairs=None if thumbs is None else find_lookalikes(thumbs, parts),
+        pairs=pairs,
         has_ids=not sides.empty,
+        by_chance=by_chance,
     )

@@ -18,8 +18,12 @@ class Preprocessing:
 
     def __call__(self, frame: Pixels) -> Pixels:
         """`[H, W, 3]` to `[size, size, 3]`, both 8-bit RGB."""
-        if self.field_of_view:
-            frame = crop_to_field_of_view(frame)
+        return self.resized(self.view(frame))
+
+    def view(self, frame: Pixels) -> Pixels:
+        return crop_to_field_of_view(frame) if self.field_of_view else frame
+
+    def resized(self, frame: Pixels) -> Pixels:
         height, width = frame.shape[:2]
         top, left = (int(side * (1 - self.center_crop) / 2 + 1e-2) for side in (height, width))
         frame = frame[top : height - top, left : width - left]

@@ -8,12 +8,10 @@ import numpy as np
 import torch
 from torchmetrics.functional import classification as tm
 
+from wce_lightning.evaluation.lesions import normal_classes
+
 HEADLINE = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "mcc")
 BY_CLASS = ("recall", "specificity", "precision", "f1", "auroc")
-
-
-def normal_classes(classes: Sequence[str]) -> list[str]:
-    return [name for name in classes if name == "N" or name.lower().startswith("normal")]
 
 
 def defined(value: Any) -> float | None:

@@ -127,5 +127,4 @@ def load_model(model: str | Path) -> TrainedModel:
             str(record["method"]),
         )
     except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-        cause = f"{type(error).__name__}: {str(error).splitlines()[0]}"
-        raise InputError(f"{checkpoint_path(model)} is incomplete or was edited ({cause}). Copy it again.") from error
+        raise InputError(f"{checkpoint_path(model)} is incomplete or was edited. Copy it again.") from error

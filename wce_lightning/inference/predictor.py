@@ -37,7 +37,7 @@ class Predictor:
         if Path(model).suffix.lower() == ".onnx":
             from wce_lightning.inference.runtime import OnnxPredictor
 
-            return OnnxPredictor(Path(model).expanduser().absolute())
+            return OnnxPredictor.open(Path(model).expanduser().absolute())
         from wce_lightning.inference.checkpoint import load_model
         from wce_lightning.inference.recogniser import TorchPredictor
 

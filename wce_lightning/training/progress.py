@@ -37,7 +37,11 @@ class Progress(Callback):
                 f"At this speed, training takes about {duration(self._left)} on this machine. For a recipe that "
                 "fits a laptop, press Ctrl-C and add --config experiments/overlays/quick.yaml."
             )
-        line = f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}, step {batch_idx + 1}/{trainer.num_training_batches}, {duration(self._left)} left"
+        epoch, step = (
+            f"{trainer.current_epoch + 1}/{trainer.max_epochs}",
+            f"{batch_idx + 1}/{trainer.num_training_batches}",
+        )
+        line = f"Epoch {epoch}, step {step}, {duration(self._left)} left"
         if sys.stderr.isatty():
             print(f"{line}\x1b[K", end="\r", file=sys.stderr, flush=True)
         elif now - self._shown > _LOG_EVERY_SECONDS:

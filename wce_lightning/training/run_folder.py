@@ -3,8 +3,7 @@
 import os
 import platform
 import subprocess
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -12,11 +11,10 @@ from typing import Any
 
 import torch
 import yaml
-from filelock import FileLock, Timeout
 
 from wce_lightning import __version__
 from wce_lightning.errors import InputError, some
-from wce_lightning.files import PARTIAL, read_json
+from wce_lightning.files import read_json
 from wce_lightning.training.hardware import device_name
 
 CONFIG, RECORD = "config.yaml", "run.json"
@@ -35,22 +33,6 @@ _FREE_ON_RESUME = (
 
 def is_used(folder: Path) -> bool:
     return folder.is_file() or any(not entry.name.startswith(".") for entry in folder.glob("*"))
-
-
-@contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    """Be the only process that writes `folder`. The system frees the lock if the process is killed."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout as error:
-        raise InputError(f"Another process is writing {folder}. Wait for it, or choose another --out.") from error
-    except OSError as error:
-        raise InputError(f"Cannot write {folder}: {error.strerror}. Choose another --out.") from error
-    with lock:
-        for leftover in folder.glob(f".*{PARTIAL}"):
-            leftover.unlink()
-        yield
 
 
 def read_config(folder: Path, name: str = CONFIG) -> dict[str, Any]:

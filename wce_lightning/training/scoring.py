@@ -16,7 +16,7 @@ from wce_lightning.console import note, progress
 from wce_lightning.data.cache import FrameCache
 from wce_lightning.errors import some
 from wce_lightning.evaluation.summary import METRICS, PREDICTIONS, summarise
-from wce_lightning.files import digest, read_json, refuse_existing, write_csv, write_json
+from wce_lightning.files import digest, read_json, refuse_existing, write_csv, write_json, writing
 from wce_lightning.inference.checkpoint import FILE_NAME, checkpoint_path, load_model
 from wce_lightning.inference.held_out import held_out, known_classes_only
 from wce_lightning.inference.recogniser import Recogniser, require_finite
@@ -26,7 +26,7 @@ from wce_lightning.training.datasets import evaluation_loader
 from wce_lightning.training.failures import explained
 from wce_lightning.training.gathering import gather_rows
 from wce_lightning.training.hardware import device_name
-from wce_lightning.training.run_folder import RECORD, writing
+from wce_lightning.training.run_folder import RECORD
 from wce_lightning.training.settings import Settings
 from wce_lightning.training.tracking import Tracker, tracked
 

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -149,7 +150,7 @@ class FitSettings(Settings):
 
 def option_values(args: Sequence[str], *names: str) -> list[str]:
     words = [part for word in args for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    return [value for name, value in zip(words, words[1:], strict=False) if name in names]
+    return [value for name, value in pairwise(words) if name in names]
 
 
 def _encoder_run(config: Namespace) -> str | None:

@@ -147,6 +147,13 @@ class Task(LightningModule):
             self.record(name, value)
         return loss
 
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        # Recomputing activations would update BatchNorm's statistics a second time.
+        kept = [(buffer, buffer.clone()) for buffer in self.buffers()] if self.checkpoint_activations else []
+        super().backward(loss, *args, **kwargs)
+        for buffer, before in kept:
+            buffer.copy_(before)
+
     def on_validation_start(self) -> None:
         self._share_statistics()
 

@@ -57,6 +57,14 @@ class DSCL(Task):
             )
             self.needs = Needs(passes=views + 1, large_in_training=True)
 
+    def initialise(self) -> None:
+        super().initialise()
+        if self.augmentor is not None and (self.pretrained or self.weights):
+            # Trained features vary far more from cell to cell than random ones. At the usual
+            # scale the maps start on one cell, where the softmax has no gradient left.
+            for weight in self.augmentor.maps.parameters():
+                weight.detach().mul_(0.1)
+
     def losses(self, frames: Tensor, labels: Tensor) -> dict[str, Tensor]:
         images, terms = to_images(frames.flatten(0, 1)), {}
         if self.augmentor is not None:

@@ -1,0 +1,78 @@
+"""Generated frames and tiny trained runs that the tests share. Tests copy a run before they change it."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+from tests.helpers import LEARNS, fit, wce
+from wce_lightning.data.phantom import write_phantom
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["WCE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def frames(tmp_path_factory):
+    """Ten patients with five frames of each of three classes."""
+    return write_phantom(tmp_path_factory.mktemp("frames"), patients=10, frames_per_class=5, size=64)
+
+
+@pytest.fixture(scope="session")
+def real():
+    if not os.environ.get("WCE_DATA"):
+        pytest.skip("WCE_DATA does not name the folder of real data")
+    return Path(os.environ["WCE_DATA"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def runs(frames, tmp_path_factory):
+    """A function from an experiment's name to its trained run, which is also tested if it classifies."""
+    folder = tmp_path_factory.mktemp("runs")
+
+    def run(name):
+        if not (folder / name).exists():
+            source = ["--model.encoder", run("dscl")] if name == "probe" else ["--data.root", frames]
+            fit(name, folder / name, *source, *(LEARNS if name in ("ce", "lesion2vec") else ()))
+            if name != "dscl":
+                wce("test", folder / name)
+        return folder / name
+
+    return run
+
+
+@pytest.fixture
+def own_run(runs, tmp_path):
+    """Like `runs`, but a copy that the test may change."""
+    return lambda name: shutil.copytree(runs(name), tmp_path / name)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not program:
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """An offline laptop screen. The test fails on any console error or network request."""
+    context = browser.new_context(offline=True, viewport={"width": 1366, "height": 768})
+    tab, complaints = context.new_page(), []
+    tab.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+    tab.on("pageerror", lambda error: complaints.append(str(error)))
+    tab.on("request", lambda request: request.url.startswith("http") and complaints.append(request.url))
+    yield tab
+    context.close()
+    assert complaints == []

@@ -1,0 +1,149 @@
+import shutil
+import wave
+
+import numpy as np
+import pytest
+
+from tests.helpers import picture, read_csv, read_json, refused, save, wce
+from tests.studies import LESIONS, BlueSpot, planted, use_blue_spot
+from wce_lightning.data.phantom_study import write_video
+from wce_lightning.data.repeats import Repeats
+from wce_lightning.evaluation.lesions import lesion_scores
+
+FORMATS = [
+    ("mp4", "libx264"),
+    ("mp4", "mpeg4"),
+    ("avi", "mpeg4"),
+    ("avi", "libx264"),
+    ("mpg", "mpeg1video"),
+    ("mpg", "mpeg2video"),
+    ("mkv", "libx264"),
+]
+
+
+@pytest.fixture(autouse=True)
+def model(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    return use_blue_spot(monkeypatch)
+
+
+@pytest.fixture
+def video(tmp_path):
+    write_video(tmp_path / "study.avi", planted())
+    return tmp_path / "study.avi"
+
+
+def spans(folder):
+    return sorted(
+        (one["start"], one["end"], one["best_frame"]) for one in read_json(folder / "findings.json")["findings"]
+    )
+
+
+@pytest.mark.parametrize("kind", ["plain", "B-frames", "variable rate", "repeats"])
+@pytest.mark.parametrize(("suffix", "codec"), FORMATS)
+def test_lesions_come_out_at_their_frame_numbers(tmp_path, model, suffix, codec, kind):
+    copies = 5 if kind == "repeats" else 1
+    frames = [frame for frame in planted() for _ in range(copies)]
+    ticks = np.cumsum([0, *(1 + 4 * (n % 7 == 0) * (kind == "variable rate") for n in range(len(frames) - 1))])
+    write_video(tmp_path / f"exam10:30.{suffix}", frames, codec, ticks.tolist(), bf="0" if kind == "plain" else "2")
+    wce("scan", "model", f"exam10:30.{suffix}", "--out", "out")
+    folder = tmp_path / "out" / "exam10:30"
+    assert spans(folder) == [(start * copies, (end + 1) * copies - 1, end * copies) for start, end in LESIONS]
+    record, table = read_json(folder / "findings.json"), read_csv(folder / "frames.csv")
+    assert record["complete"] and record["frames_read"] == len(table) == len(frames)
+    assert model.scored == record["frames_scored"] == 60
+    if (suffix, kind) != ("mpg", "variable rate"):  # MPG stamps only some of its frames
+        np.testing.assert_allclose(table["time"], ticks / 25, atol=0.002)
+
+
+def test_a_folder_is_read_by_number_and_keeps_its_numbers_past_a_bad_frame(tmp_path):
+    for number, frame in enumerate(planted()):
+        save(tmp_path / "study" / f"frame_{number + 1}.png", frame)
+    (tmp_path / "study" / "frame_12.png").write_text("broken")
+    assert "frame_12.png is not a readable image" in refused("scan", "model", "study", "--out", "out")
+    assert spans(tmp_path / "out" / "study") == [(start, end, end) for start, end in LESIONS]
+    assert read_csv(tmp_path / "out" / "study" / "frames.csv").set_index("frame")["path"][40] == "frame_41.png"
+    assert "among its own frames" in refused("scan", "model", "study", "--out", ".")
+
+
+def test_one_small_change_or_a_slow_drift_is_no_repeat():
+    frame, repeats = picture(size=320), Repeats()
+    spotted = frame.copy()
+    spotted[100:105, 100:105] = (255, 255, 255)
+    assert [repeats.is_repeat(one) for one in (frame, frame, spotted, frame)] == [False, True, False, False]
+    assert not all(repeats.is_repeat(frame + np.uint8(step)) for step in range(12))
+
+
+@pytest.mark.parametrize(("suffix", "codec"), FORMATS[2:])
+def test_a_cut_off_video_keeps_what_was_read_and_the_others_go_on(tmp_path, video, suffix, codec):
+    write_video(cut := tmp_path / f"cut.{suffix}", planted(), codec)
+    whole = cut.read_bytes()
+    cut.write_bytes(whole[: len(whole) * 7 // 10])
+    assert "is incomplete" in refused("scan", "model", cut, video, "--out", "out")
+    record = read_json(tmp_path / "out" / "cut" / "findings.json")
+    assert (
+        not record["complete"] and 22 < record["frames_read"] < 60 and spans(tmp_path / "out" / "cut")[0] == (7, 7, 7)
+    )
+    assert len(spans(tmp_path / "out" / "study")) == 3
+    cut.write_bytes(whole)
+    wce("scan", "model", cut, "--out", "out")
+    assert len(spans(tmp_path / "out" / "cut")) == 3
+
+
+@pytest.mark.parametrize(("suffix", "codec"), FORMATS)
+def test_damage_in_the_middle_is_noticed(tmp_path, suffix, codec):
+    write_video(file := tmp_path / f"bad.{suffix}", planted(), codec)
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 2500] = bytes(2500)
+    file.write_bytes(content)
+    assert "is incomplete" in refused("scan", "model", file, "--out", "out")
+    assert spans(tmp_path / "out" / "bad")[0] == (7, 7, 7)
+
+
+def test_what_is_no_study_is_named(tmp_path, video):
+    with wave.open("sound.wav", "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(8000))
+    (tmp_path / "list.mp4").write_text(f"ffconcat version 1.0\nfile {video.name}\n")
+    (tmp_path / "empty").mkdir()
+    said = refused("scan", "model", "sound.wav", "list.mp4", "empty", "gone.avi", video, "--out", "out").splitlines()
+    for line, words in zip(said, ("is not an MP4", "is not an MP4", "no images", "does not exist"), strict=True):
+        assert words in line
+    assert [path.name for path in (tmp_path / "out").glob("*/")] == ["study"]
+    assert "have one name" in refused("scan", "model", video, shutil.copy(video, "STUDY.mkv"), "--out", "other")
+    assert "--normal" in refused("scan", "model", video, "--normal", "healthy", "--out", "other")
+
+
+def test_an_interrupted_scan_does_not_repeat_finished_studies(tmp_path, video, model, monkeypatch):
+    args, run = ["scan", "model", video, shutil.copy(video, "second.avi"), "--out", "out"], BlueSpot.run
+
+    def interrupted(self, frames):
+        if self.scored > 60:
+            raise KeyboardInterrupt
+        return run(self, frames)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(BlueSpot, "run", interrupted)
+        wce(*args, code=130)
+    model.scored = 0
+    assert "study is already scanned" in wce(*args) and model.scored == 60
+    events = read_json(tmp_path / "out" / "events.json")["videos"]
+    assert [one["video_id"] for one in events] == ["second", "study"]
+    assert {"start": 20, "end": 21, "label": ["<i>=spot"]} in events[0]["events"]
+    assert "another threshold" in refused(*args, "--threshold", 0.9)
+
+
+def test_labels_score_a_scan(tmp_path, video):
+    rows = [(7, "ulcer"), (8, "ulcer"), (30, "ulcer"), (41, "polyp"), (45, "polyp"), (20, "Normal")]
+    (tmp_path / "l.csv").write_text("Video;Frame;Label\n" + "".join(f"study.avi;{n};{name}\n" for n, name in rows))
+    assert "Found 3 of 4 lesions" in wce("scan", "model", video, "--labels", "l.csv", "--out", "out")
+    assert read_json(tmp_path / "out" / "study" / "scores.json")["false_findings_per_1000_frames"] == 1000 / 60
+    (tmp_path / "l.csv").write_text("frame,label\n60,ulcer\n")
+    assert "Count from 0" in refused("scan", "model", video, "--labels", "l.csv", "--out", "out")
+
+
+def test_only_the_top_100_frames_count_for_that_score():
+    scores, labels = np.linspace(1, 0, 300), np.full(300, "", object)
+    labels[[99, 101, 250]] = "ulcer"
+    found = lesion_scores(scores, scores >= 0.5, labels, 300)
+    assert (found["lesions"], found["lesions_found"], found["lesions_in_top_100_frames"]) == (3, 2, 1)

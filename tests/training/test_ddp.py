@@ -1,0 +1,55 @@
+"""Two real processes on the CPU."""
+
+import os
+import socket
+
+import pandas as pd
+import pytest
+import torch
+
+from tests.helpers import finish, read_csv, read_json, start, wce
+from tests.training.two_processes import EXPERIMENTS, TASKS, task_and_batch
+
+pytestmark = pytest.mark.xdist_group("ddp")
+
+
+@pytest.fixture(scope="module")
+def folder(frames, tmp_path_factory):
+    """Both ranks are started here, as a cluster does, so that one pair serves all the tests."""
+    folder = tmp_path_factory.mktemp("ddp")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    shared = os.environ | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "OMP_NUM_THREADS": "1"}
+    program = ("-m", "tests.training.two_processes")
+    ranks = [start(frames, folder, program=program, env=shared | {"LOCAL_RANK": str(rank)}) for rank in (0, 1)]
+    try:
+        first, second = map(finish, ranks)
+    finally:
+        for rank in ranks:
+            rank.kill()
+    assert "Epoch 2/2" in first and "Epoch 2/2" not in second
+    return folder
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_gradients_equal_those_of_the_joined_batch(folder, name):
+    task, frames, labels = task_and_batch(name)
+    sum(task.losses(frames, labels).values()).backward()
+    expected = {key: weight.grad for key, weight in task.named_parameters()}
+    assert max(gradient.abs().max() for gradient in expected.values()) > 1e-3
+    torch.testing.assert_close(torch.load(folder / f"{name}.pt"), expected, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_every_task_trains_and_validates_each_frame_once(folder, name):
+    assert read_json(folder / name / "run.json")["hardware"]["devices"] == 2
+    logged = read_csv(folder / name / "metrics.csv").filter(regex="val/(knn_)?accuracy").iloc[-1, 0]
+    assert f"{logged:.3f}" == wce("validate", folder / name).partition("Accuracy")[2].split()[0]
+
+
+def test_an_odd_number_of_test_frames_scores_as_in_one_process(folder):
+    wce("test", folder / "lesion2vec", "--out", folder / "one")
+    one, two = (read_json(folder / name / "metrics.json") for name in ("one", "two"))
+    assert one["frames"] % 2 == 1 and one["confusion"] == two["confusion"]
+    pd.testing.assert_frame_equal(*(read_csv(folder / name / "predictions.csv") for name in ("one", "two")), atol=1e-4)

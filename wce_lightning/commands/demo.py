@@ -1,0 +1,69 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from wce_lightning.arguments import PathLike, call_with
+from wce_lightning.commands.report import report
+from wce_lightning.commands.scan import scan
+from wce_lightning.data.phantom import write_phantom
+from wce_lightning.data.phantom_study import write_study
+from wce_lightning.errors import InputError
+from wce_lightning.recipes import EXPERIMENTS
+from wce_lightning.reporting.tables import summary_text
+from wce_lightning.training.fitting import train
+from wce_lightning.training.run_folder import is_used
+from wce_lightning.training.scoring import test_run
+from wce_lightning.training.settings import FitSettings
+
+_OWN_DATA = """
+To use your own frames, put them in one folder for each class (`wce init` writes experiments/):
+  wce fit --config experiments/dscl.yaml --config experiments/overlays/quick.yaml --data.root FRAMES --out runs/dscl
+  wce fit --config experiments/probe.yaml --config experiments/overlays/quick.yaml \\
+      --model.encoder runs/dscl --out runs/probe
+  wce test runs/probe"""
+
+
+def demo(*, out: PathLike | None = None) -> dict[str, Any]:
+    """Generate capsule-like frames, then pretrain, probe, test, scan a study and write the report.
+
+    Args:
+        out: A new folder for all of it. By default, the first free one of runs/demo, runs/demo-2 and so on.
+    """
+    folder, number = Path(out or "runs/demo").expanduser(), 1
+    while is_used(folder):
+        if out:
+            raise InputError(f"{folder} already exists. Choose another --out.")
+        folder = folder.with_name(f"demo-{(number := number + 1)}")
+    frames, encoder, probe = (folder / f"synthetic-{name}" for name in ("frames", "dscl", "probe"))
+    _step("1/5 Generating synthetic frames of 15 patients")
+    write_phantom(frames, patients=15)
+    _step("2/5 Pretraining with the Saliency Augmentor and DSCL")
+    _fit("dscl.yaml", "--data.root", frames, "--out", encoder)
+    _step("3/5 Training the linear probe")
+    _fit("probe.yaml", "--model.encoder", encoder, "--out", probe)
+    _step("4/5 Testing on synthetic patients that it has not seen")
+    metrics = test_run([str(probe)])[1]
+    assert metrics is not None
+    print(summary_text(metrics))
+    _step("5/5 Scanning a synthetic study, and writing the report")
+    video, labels = write_study(folder / "synthetic-study.mp4")
+    scan(probe, video, out=folder / "scans", labels=labels)
+    report(probe)
+    print(
+        f"\nAccuracy {metrics['accuracy']:.3f}, where chance is {1 / len(metrics['classes']):.3f}. "
+        f"The data is synthetic, so this says nothing about real frames.\n{_OWN_DATA}"
+    )
+    return metrics
+
+
+def main(args: Sequence[str]) -> None:
+    call_with(demo, args)
+
+
+def _step(title: str) -> None:
+    print(f"\n{title}", flush=True)
+
+
+def _fit(experiment: str, *args: PathLike) -> None:
+    words = ["--config", EXPERIMENTS / experiment, "--config", EXPERIMENTS / "overlays" / "demo.yaml", *args]
+    train(FitSettings([str(word) for word in words]), "Run `wce demo` again to start afresh.")

@@ -1,0 +1,47 @@
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from wce_lightning.arguments import PathLike, as_paths, call_with
+from wce_lightning.data.inputs import find_frames
+from wce_lightning.errors import InputError
+from wce_lightning.files import refuse_existing, write_csv
+from wce_lightning.inference.predictor import Predictor
+from wce_lightning.inference.search import find_studies, search
+from wce_lightning.text import cell
+
+
+def query(
+    scans: PathLike | Sequence[PathLike],
+    *,
+    like: PathLike | Sequence[PathLike],
+    out: PathLike,
+    count: int = 20,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """Find the moments of scanned studies that are most like one or several frames.
+
+    Args:
+        scans: Folders written by `wce scan`, or single studies in them.
+        like: Images, or folders or manifests of them.
+        out: The CSV file to write.
+        count: The most moments to list.
+        overwrite: Replace an existing file.
+    """
+    out = Path(out).expanduser()
+    refuse_existing(out, overwrite=overwrite)
+    if count < 1:
+        raise InputError(f"--count is {count}. Use 1 or more.")
+    studies, model = find_studies(as_paths(scans))
+    examples = pd.concat([find_frames(source, []) for source in as_paths(like)])
+    table = search(studies, Predictor.load(model).run_files(examples["file"].tolist()).embeddings, count)
+    table["example"] = examples["path"].to_numpy()[table["example"]]
+    write_csv(out, table.assign(study=table["study"].map(cell), example=table["example"].map(cell)))
+    print(table.head(10).to_string(index=False, na_rep="", float_format="{:.3f}".format))
+    print(f"Wrote {len(table):,} moments to {out}. Studies searched: {len(studies):,}.")
+    return table
+
+
+def main(args: Sequence[str]) -> None:
+    call_with(query, args)

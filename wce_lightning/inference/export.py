@@ -1,0 +1,96 @@
+"""A trained model as one ONNX file, in fp32 or with its encoder in int8."""
+
+import json
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnxruntime import quantization
+
+from wce_lightning.errors import InputError
+from wce_lightning.inference.checkpoint import TrainedModel
+from wce_lightning.inference.held_out import Roots, own_data
+from wce_lightning.inference.predictor import BATCH, Outputs
+from wce_lightning.inference.recogniser import Recogniser
+from wce_lightning.inference.runtime import FORMAT, INPUT, RECORD_KEY
+
+_CALIBRATION_FRAMES = 256
+_ENCODER = "network.encoder.model"
+# Residual sums and pooling too: between int8 layers, each would cost a round trip through floats.
+_QUANTISED = ("Conv", "Gemm", "MatMul", "Add", "Relu", "Clip", "MaxPool")
+
+
+def to_onnx(model: TrainedModel) -> onnx.ModelProto:
+    size = model.preprocessing.size
+    program = torch.onnx.export(
+        Recogniser(model).cpu().to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]
+        (torch.zeros(2, size, size, 3, dtype=torch.uint8),),
+        input_names=[INPUT],
+        output_names=list(Outputs._fields),
+        dynamic_shapes=({0: "batch"},),
+        dynamo=True,
+        verbose=False,
+    )
+    assert program is not None
+    return program.model_proto
+
+
+def calibration_files(model: TrainedModel, root: Roots) -> list[str]:
+    """Training frames, about equally many of each class."""
+    frames = own_data(model.origin, root)
+    held = torch.cat(list(model.origin.held_out.values())).numpy()
+    frames = frames[frames["digest"].isin(model.origin.seen.numpy()) & ~frames["key"].isin(held)]
+    if frames.empty:
+        raise InputError("--int8 needs the run's training frames, and this data has none. Correct --data.root.")
+    shuffled = frames.sample(frac=1, random_state=0)
+    turns = shuffled.groupby("label").cumcount().sort_values(kind="stable")
+    return list(shuffled.loc[turns.index[:_CALIBRATION_FRAMES], "file"])
+
+
+def quantised(graph: onnx.ModelProto, model: TrainedModel, files: Sequence[str]) -> onnx.ModelProto:
+    """Only the encoder: the zoom, the classifier and the distances to examples stay in fp32."""
+    batches = (files[start : start + BATCH] for start in range(0, len(files), BATCH))
+    inputs = ({INPUT: np.stack([model.preprocessing.load(file) for file in batch])} for batch in batches)
+
+    class Frames(quantization.CalibrationDataReader):
+        def get_next(self) -> dict[str, np.ndarray] | None:
+            return next(inputs, None)
+
+    nodes = [node.name for node in graph.graph.node if any(_ENCODER in entry.value for entry in node.metadata_props)]
+    with tempfile.TemporaryDirectory() as folder:
+        before, after = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
+        onnx.save(graph, before)
+        quantization.quantize_static(
+            before,
+            after,
+            Frames(),
+            op_types_to_quantize=list(_QUANTISED),
+            nodes_to_quantize=nodes,
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )
+        return onnx.load(after)
+
+
+def finished(graph: onnx.ModelProto, model: TrainedModel) -> bytes:
+    """The file's bytes: with classes and preprocessing, and without the exporter's notes of local paths."""
+    result = onnx.ModelProto()
+    result.CopyFrom(graph)
+    inner = result.graph
+    for part in (inner, *inner.node, *inner.input, *inner.output, *inner.value_info, *inner.initializer):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    gallery = model.gallery
+    record = {
+        "format": FORMAT,
+        "classes": model.classes,
+        "preprocessing": asdict(model.preprocessing),
+        "examples": gallery.names if gallery else [],
+        "threshold": gallery.threshold if gallery else None,
+    }
+    onnx.helper.set_model_props(result, {RECORD_KEY: json.dumps(record)})
+    return bytes(result.SerializeToString())
