@@ -47,14 +47,15 @@ def call_with(function: Callable[..., Any], args: Sequence[str]) -> Any:
     keys = {}
     for name, parameter in inspect.signature(function).parameters.items():
         keys[name] = re.sub("^data_", "data.", name)
-        options = _options(parameter.annotation) | {"help": helps[name]}
+        options: dict[str, Any] = _options(parameter.annotation) | {"help": helps[name]}
         required = parameter.default is parameter.empty
         if not required:
             options["default"] = list(parameter.default) if isinstance(parameter.default, tuple) else parameter.default
         if parameter.kind is parameter.KEYWORD_ONLY:
             parser.add_argument(f"--{keys[name]}", required=required, **options)
         else:
-            parser.add_argument(name, **options, **({} if required else {"nargs": "?"}))
+            options |= {} if required else {"nargs": "?"}
+            parser.add_argument(name, **options)
     values = parse(parser, args)
     return function(**{name: values.get(key) for name, key in keys.items()})
 

@@ -41,7 +41,7 @@ def history(run, key):
     printed = subprocess.run(
         [program, "leet", "history", run, "--keys", key], capture_output=True, text=True, check=True
     )
-    return [json.loads(line)[key] for line in printed.stdout.splitlines()]
+    return [row[key] for row in json.loads(printed.stdout)["rows"]]
 
 
 def test_folds_pool_to_scikit_learns_scores_and_reach_wandb(frames, tmp_path):

@@ -46,8 +46,7 @@ def find_lookalikes(thumbs: Pixels, parts: np.ndarray | None = None) -> pd.DataF
     if len(thumbs) < 2:
         return pd.DataFrame({"first": [], "second": [], "similarity": []}).astype(int)
     fine = torch.cat([_signatures(thumbs[start : start + 4096]) for start in range(0, len(thumbs), 4096)])
-    coarse = torch.nn.functional.avg_pool2d(fine, 4)
-    coarse = torch.nn.functional.normalize(coarse, dim=(1, 2))
+    coarse = _unit_length(torch.nn.functional.avg_pool2d(fine, 4))
     part = None if parts is None else torch.from_numpy(pd.factorize(parts)[0])
     starts = range(0, len(thumbs), _BLOCK)
     blocks = [_search(start, fine, coarse, part) for start in progress(starts, "Comparing frames", len(starts))]
@@ -91,4 +90,8 @@ def _signatures(thumbs: Pixels) -> Tensor:
         ring = _RADIUS.round() == radius
         grey[:, ring] -= grey[:, ring].mean(axis=1, keepdims=True)
     # The floor on the length keeps blank frames, which are only noise, from matching anything.
-    return torch.nn.functional.normalize(torch.from_numpy(grey * _DISC), dim=(1, 2), eps=10)
+    return _unit_length(torch.from_numpy(grey * _DISC), floor=10)
+
+
+def _unit_length(images: Tensor, floor: float = 1e-12) -> Tensor:
+    return torch.nn.functional.normalize(images.flatten(1), eps=floor).view_as(images)

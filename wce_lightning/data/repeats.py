@@ -16,7 +16,7 @@ class Repeats:
     """
 
     def __init__(self) -> None:
-        self._cells = np.zeros(0, np.uint8)
+        self._cells: np.ndarray = np.zeros(0, np.uint8)
 
     def is_repeat(self, frame: Pixels) -> bool:
         rows, columns = (max(1, side // _CELL) for side in frame.shape[:2])

@@ -83,7 +83,8 @@ class _Video(Study):
             if stamp is not None:
                 origin = stamp - time if origin is None else origin
                 time = stamp - origin if stamp - origin > previous + 1e-6 else time
-            yield StudyFrame(number, time, converter.reformat(frame, format="rgb24", threads=1).to_ndarray())
+            pixels: Any = converter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+            yield StudyFrame(number, time, pixels)
 
     def _decode(self) -> Iterator[tuple[Any, float | None]]:
         """Each frame with its time stamp. A damaged packet is skipped, and the rest is still read."""

@@ -27,7 +27,7 @@ _QUANTISED = ("Conv", "Gemm", "MatMul", "Add", "Relu", "Clip", "MaxPool")
 def to_onnx(model: TrainedModel) -> onnx.ModelProto:
     size = model.preprocessing.size
     program = torch.onnx.export(
-        Recogniser(model).cpu().to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]
+        Recogniser(model).cpu().to(memory_format=torch.contiguous_format),
         (torch.zeros(2, size, size, 3, dtype=torch.uint8),),
         input_names=[INPUT],
         output_names=list(Outputs._fields),

@@ -19,7 +19,7 @@ class Recogniser(nn.Module):
     def __init__(self, model: TrainedModel) -> None:
         super().__init__()
         self.network, self.gallery, self.classes = model.network, model.gallery, len(model.classes)
-        self.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.eval().to(memory_format=torch.channels_last)
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         embeddings, logits = self.network(frames)

@@ -97,7 +97,9 @@ class Backbone(nn.Module):
             options = {"features_only": True, "out_indices": tuple(range(-4, self.stages - 4))}
         if getattr(timm.get_pretrained_cfg(self.name), "fixed_input_size", False):
             options["img_size"] = self.image_size
-        return timm.create_model(self.name, pretrained, pretrained_cfg_overlay=file and {"file": file}, **options)
+        return timm.create_model(
+            self.name, pretrained, pretrained_cfg_overlay={"file": file} if file else None, **options
+        )
 
     def _as_channels_first(self, maps: list[Tensor]) -> list[Tensor]:
         channels_last = getattr(self.model, "output_fmt", "NCHW") == "NHWC"

@@ -22,10 +22,12 @@ _style = mpl.rc_context(
         "font.size": 9,
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "legend.frameon": False,
+        "legend.edgecolor": "none",
+        "legend.fontsize": 8,
         "figure.constrained_layout.use": True,
     }
 )
+_SQUARE = (3.6, 3.4)  # inches: a journal's column
 _MOST_NAMED = 20  # classes, beyond which legends and cell counts are unreadable
 _PALETTE = [mpl.colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
 
@@ -62,7 +64,7 @@ def views_figure(images: np.ndarray, saliency: np.ndarray, labels: Sequence[str]
 
 @_style
 def confusion_figure(confusion: np.ndarray, classes: Sequence[str]) -> Figure:
-    figure = Figure(figsize=(4.6, 4.2))
+    figure = Figure(figsize=_SQUARE)
     axes = figure.subplots()
     shares = confusion / confusion.sum(1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
@@ -72,7 +74,7 @@ def confusion_figure(confusion: np.ndarray, classes: Sequence[str]) -> Figure:
         axes.set_yticks(range(len(classes)), classes)
         for (true, called), count in np.ndenumerate(confusion):
             colour = "white" if shares[true, called] > 0.55 else "black"
-            axes.text(called, true, str(count), ha="center", va="center", color=colour, size=min(9, 70 / len(classes)))
+            axes.text(called, true, str(count), ha="center", va="center", color=colour, size=min(9, 56 / len(classes)))
     return figure
 
 
@@ -131,12 +133,13 @@ def maps_figure(maps: Mapping[str, tuple[np.ndarray, np.ndarray]], classes: Sequ
     rows = -(-len(maps) // columns)
     figure = Figure(figsize=(9.5, min(4.0, 8.2 / columns + 0.3) * rows))
     grid = figure.subplots(rows, columns, squeeze=False).ravel()
-    for axes in grid:
+    for axes in grid[len(maps) :]:
         axes.set_axis_off()
     for axes, (title, (points, labels)) in zip(grid, maps.items(), strict=False):
         colours = [_colour(index) for index in pd.Index(classes).get_indexer(labels)]
         axes.scatter(*points.T, s=float(np.clip(6000 / len(points), 4, 25)), c=colours, linewidths=0)
-        axes.set_title(title)
+        axes.set(title=title, xticks=[], yticks=[])
+        axes.spines[:].set(visible=True, color="lightgrey")
     if len(classes) <= _MOST_NAMED:
         marks = [Line2D([], [], marker="o", ls="", color=_colour(index)) for index in range(len(classes))]
         figure.legend(marks, classes, loc="outside right center")
@@ -158,12 +161,12 @@ def shots_figure(shots: Mapping[str, Mapping]) -> Figure:
 
 
 def _unit_square(x: str, y: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(4.6, 4.2))
+    figure = Figure(figsize=_SQUARE)
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], ":", color="grey", lw=1)
     axes.set(xlabel=x, ylabel=y, xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
     return figure, axes
 
 
-def _colour(index: int) -> tuple[float, ...]:
+def _colour(index: int) -> tuple[float, float, float, float]:
     return _PALETTE[index % len(_PALETTE)]

@@ -13,7 +13,6 @@ from typing import Any
 
 import yaml
 from filelock import FileLock
-from pytorch_lightning.utilities import rank_zero_only
 
 from wce_lightning.console import note
 from wce_lightning.errors import InputError, some
@@ -21,6 +20,7 @@ from wce_lightning.evaluation.summary import METRICS
 from wce_lightning.files import read_json, write_json, write_text
 from wce_lightning.recipes import EXPERIMENTS
 from wce_lightning.training.fitting import train
+from wce_lightning.training.gathering import is_first_rank
 from wce_lightning.training.run_folder import CONFIG, RECORD, changed_settings, flatten, is_used, read_config
 from wce_lightning.training.scoring import test_run
 from wce_lightning.training.settings import FitSettings, option_values
@@ -87,13 +87,13 @@ def spawn_fold(out: Path, fold: int) -> int:
 def run_fold(out: Path, fold: int) -> None:
     """Pretrain if the method does, then train and test, continuing from wherever the fold stopped."""
     folder, pretraining = fold_folder(out, fold), out / "pretrain" / f"fold-{fold}"
-    stages = [(folder, out / CONFIG, [])]
+    stages: list[tuple[Path, Path, list[str]]] = [(folder, out / CONFIG, [])]
     if (out / PROBE).exists():
         stages = [(pretraining, out / CONFIG, []), (folder, out / PROBE, ["--model.encoder", str(pretraining)])]
     config = read_config(out)
     with ExitStack() as stack:
         tracker = Tracker()
-        if rank_zero_only.rank == 0:
+        if is_first_rank():
             tracking = FitSettings(["--config", str(out / CONFIG)]).tracking
             tracker = stack.enter_context(tracked(tracking, out, "fold", name=folder.name))
         for run, file, extra in stages:

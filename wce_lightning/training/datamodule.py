@@ -148,7 +148,7 @@ class FrameDataModule(LightningDataModule):
             rows=np.arange(len(self.labels["train"])),
             labels=self.labels["train"],
             batch_size=self.batch_size,
-            epoch=lambda: trainer.fit_loop.epoch_progress.current.processed if trainer else 0,
+            epoch=lambda: trainer.current_epoch if trainer else 0,
             seed=self.seed,
             balance=self.balance,
             frames_per_class=self.frames_per_class,

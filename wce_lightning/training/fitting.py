@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pytorch_lightning.utilities import rank_zero_only
 
 from wce_lightning.console import note
 from wce_lightning.errors import InputError
 from wce_lightning.files import read_json, write_bytes, write_csv, write_json, write_text, writing
 from wce_lightning.inference.checkpoint import FILE_NAME, checkpoint_path, read_checkpoint
 from wce_lightning.training.failures import explained
+from wce_lightning.training.gathering import is_first_rank
 from wce_lightning.training.hardware import keep_freed_memory
 from wce_lightning.training.progress import Progress
 from wce_lightning.training.recorder import Recorder, WholeCheckpoints
@@ -27,7 +27,7 @@ def train(settings: FitSettings, after_signal: str, tracker: Tracker | None = No
     out = Path(settings.config.out).expanduser().absolute()
     progress = Progress()
     recorder = Recorder(out, [lambda row: progress.show(row, settings.trainer.max_epochs)])
-    if rank_zero_only.rank == 0:
+    if is_first_rank():
         _require_free(out, settings.config.resume)
     keep_freed_memory()
     settings.build(callbacks=[progress, recorder], plugins=[WholeCheckpoints()])

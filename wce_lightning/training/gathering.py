@@ -5,7 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 import torch.distributed as dist
+from pytorch_lightning.utilities import rank_zero_only
 from torch import Tensor
+
+
+def is_first_rank() -> bool:
+    """Known from the environment, before there is a Trainer."""
+    return rank_zero_only(lambda: True, default=False)()
 
 
 def gather_rows(batches: Sequence[Sequence[Tensor]], world_size: int) -> list[Tensor]:

@@ -11,7 +11,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 def device_type(accelerator: object = "auto") -> str:
     if accelerator in ("auto", "gpu") and (found := torch.accelerator.current_accelerator(check_available=True)):
         return found.type
-    return accelerator if accelerator in ("cuda", "mps") else "cpu"  # type: ignore[return-value]
+    return str(accelerator) if accelerator in ("cuda", "mps") else "cpu"
 
 
 def fastest_precision(device: str) -> str:

@@ -65,7 +65,7 @@ def refuse_changes(folder: Path, settings: Mapping[str, Any], fingerprints: Mapp
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in settings.items():
         nested = isinstance(value, Mapping) and value and name != "label_map"
         flat |= flatten(value, f"{prefix}{name}.") if nested else {f"{prefix}{name}": value}

@@ -1,0 +1,40 @@
+"""Timing, and running something in a process of its own so that its peak memory is its own."""
+
+import json
+import re
+import time
+from pathlib import Path
+
+import wce_lightning
+from tests.helpers import finish, start
+
+
+def seconds(action):
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started
+
+
+def timed_scan(model, video, out):
+    """Kept here, away from any import of torch, which a scan in ONNX does not pay for."""
+    scan = wce_lightning.scan
+    return seconds(lambda: scan(model, video, out=out))
+
+
+def peak_gb():
+    """Read from Linux. `getrusage` would report the parent's peak if that was higher."""
+    return memory_gb("VmHWM")
+
+
+def memory_gb(field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e9
+
+
+def alone(function, *args):
+    """The function's result and its process's peak memory in GB."""
+    code = (
+        f"import json, sys; from tests.benchmarks.measure import peak_gb; "
+        f"from {function.__module__} import {function.__name__} as run; "
+        "result = run(*sys.argv[1:]); print(); print(json.dumps([result, peak_gb()]))"
+    )
+    return json.loads(finish(start(*args, program=("-W", "ignore", "-c", code))).splitlines()[-1])

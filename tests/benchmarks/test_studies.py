@@ -1,0 +1,118 @@
+"""Scanning, searching and reviewing whole studies. The frames are generated."""
+
+import shutil
+import time
+from itertools import islice
+
+import av
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import wce_lightning
+from tests.benchmarks.measure import alone, seconds, timed_scan
+from tests.helpers import configs, picture, read_json, save, wce
+from wce_lightning.data.phantom import write_phantom
+from wce_lightning.data.phantom_study import write_video
+from wce_lightning.evaluation.lesions import runs
+from wce_lightning.inference.checkpoint import load_model
+from wce_lightning.inference.stills import still_name
+from wce_lightning.reporting.review import write_review
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A ResNet-18 at 224 px, its int8 export, and videos of 320 px with a lesion in every 250th frame."""
+    folder = tmp_path_factory.mktemp("studies")
+    model = [
+        "--model.backbone",
+        "resnet18",
+        "--data.image_size",
+        224,
+        "--data.batch_size",
+        8,
+        "--trainer.max_epochs",
+        4,
+    ]
+    data = write_phantom(folder / "data", size=320)
+    wce("fit", *configs("ce", "overlays/demo"), *model, "--data.root", data, "--out", folder / "run")
+    wce("export", folder / "run", "--int8", "--out", folder / "int8.onnx")
+    frames = [picture(seed, "normal" if seed else "vascular", 320) for seed in range(250)]
+    for count in (5_000, 50_000):
+        write_video(folder / f"{count}.mp4", (frames[number % 250] for number in range(count)))
+    return folder
+
+
+def plain_loop(run, video):
+    """Decode, preprocess and predict in eager fp32, 16 frames at a time. Returns frames a second."""
+    model = load_model(run)
+    encoder, scores, started = model.network.encoder, [], time.perf_counter()
+    with av.open(video) as container, torch.inference_mode():
+        frames = (model.preprocessing(frame.to_ndarray(format="rgb24")) for frame in container.decode(video=0))
+        while batch := list(islice(frames, 16)):
+            images = torch.from_numpy(np.stack(batch)).permute(0, 3, 1, 2).contiguous() / 255
+            logits = model.network.classifier(encoder.model((images - encoder.mean) / encoder.std))
+            scores += (1 - logits.softmax(1)[:, model.classes.index("normal")]).tolist()
+    assert runs(np.array(scores) >= 0.5)
+    return len(scores) / (time.perf_counter() - started)
+
+
+def test_a_scan_in_int8(folder):
+    plain, _ = alone(plain_loop, folder / "run", folder / "5000.mp4")
+    print(f"\nPlain fp32 loop: {plain:.0f} frames a second", end="")
+    speeds, peaks = [], []
+    for count in (5_000, 50_000):
+        took, peak = alone(timed_scan, folder / "int8.onnx", folder / f"{count}.mp4", folder / "scans")
+        record = read_json(folder / "scans" / str(count) / "findings.json")
+        assert record["frames_scored"] == count and len(record["findings"]) >= count // 250
+        print(
+            f"\nint8, {count:,} frames: {count / took:.0f} a second, {count / took / plain:.2f} times, peak {peak:.2f} GB"
+        )
+        speeds.append(count / took)
+        peaks.append(peak)
+    assert peaks[1] < min(2, peaks[0] + 0.1)
+    if torch.cpu._is_vnni_supported():
+        assert min(speeds) >= 4.5 * plain
+
+
+def test_a_query_over_a_million_frames(folder, tmp_path):
+    example = save(tmp_path / "one" / "1.png", picture(1, "vascular", 320))
+    wce("scan", folder / "int8.onnx", example.parent, "--out", tmp_path / "scans")
+    rng = np.random.default_rng(0)
+    for number in range(20):
+        study = shutil.copytree(tmp_path / "scans" / "one", tmp_path / "scans" / str(number))
+        np.save(study / "embeddings.npy", (rng.standard_normal((50_000, 512), np.float32) / 512**0.5).astype("<f2"))
+        np.save(study / "distinct.npy", np.arange(50_000.0)[:, None] / [1, 25])
+    query = wce_lightning.query
+    took = seconds(lambda: query(tmp_path / "scans", like=example, out=tmp_path / "q.csv"))
+    print(f"\nA query over a million frames of 512 dimensions: {took:.2f} s")
+    assert took < 2 and pd.read_csv(tmp_path / "q.csv")["study"][0] == "one"
+
+
+def test_the_review_page_with_1000_findings(tmp_path, page):
+    scores = np.where(np.arange(100_000) % 100 == 50, 0.9, 0.1)
+    pd.DataFrame({"frame": range(100_000), "repeat": False, "score": scores}).to_csv(tmp_path / "frames.csv")
+    findings = [
+        {"start": n, "end": n, "best_frame": n, "time": n / 25, "label": "ulcer", "score": 0.9}
+        | {"stills": range(n - 3, n + 4)}
+        for n in range(50, 100_000, 100)
+    ]
+    still = save(tmp_path / still_name(0), picture(size=320))
+    for number in (number for finding in findings for number in finding["stills"]):
+        shutil.copy(still, tmp_path / still_name(number))
+    record = {"study": "long", "classes": ["N", "ulcer"], "normal": ["N"], "threshold": 0.5, "source": {"bytes": 1}}
+    write_review(
+        tmp_path, record | {"frames_read": 100_000, "frames_scored": 100_000, "complete": True, "findings": findings}
+    )
+    opening = seconds(lambda: page.goto((tmp_path / "review.html").as_uri()))
+
+    def decide():
+        page.keyboard.press("c")
+        page.evaluate("new Promise(requestAnimationFrame)")
+
+    keys = [seconds(decide) for _ in range(1000)]
+    print(
+        f"\nReview page: opens in {opening:.2f} s; a key takes {1000 * np.quantile(keys, 0.95):.0f} ms (95th percentile)"
+    )
+    assert page.inner_text("#tally") == "1000 of 1000 decided" and opening < 2 and np.quantile(keys, 0.95) < 0.1
