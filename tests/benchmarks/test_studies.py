@@ -66,10 +66,8 @@ def test_a_scan_in_int8(folder):
         took, peak = alone(timed_scan, folder / "int8.onnx", folder / f"{count}.mp4", folder / "scans")
         record = read_json(folder / "scans" / str(count) / "findings.json")
         assert record["frames_scored"] == count and len(record["findings"]) >= count // 250
-        print(
-            f"\nint8, {count:,} frames: {count / took:.0f} a second, {count / took / plain:.2f} times, peak {peak:.2f} GB"
-        )
-        speeds.append(count / took)
+        speeds.append(speed := count / took)
+        print(f"\nint8, {count:,} frames: {speed:.0f} a second, {speed / plain:.2f} times, peak {peak:.2f} GB")
         peaks.append(peak)
     assert peaks[1] < min(2, peaks[0] + 0.1)
     if torch.cpu._is_vnni_supported():
@@ -112,7 +110,5 @@ def test_the_review_page_with_1000_findings(tmp_path, page):
         page.evaluate("new Promise(requestAnimationFrame)")
 
     keys = [seconds(decide) for _ in range(1000)]
-    print(
-        f"\nReview page: opens in {opening:.2f} s; a key takes {1000 * np.quantile(keys, 0.95):.0f} ms (95th percentile)"
-    )
+    print(f"\nReview page: opens in {opening:.2f} s; 95% of keys take under {1000 * np.quantile(keys, 0.95):.0f} ms")
     assert page.inner_text("#tally") == "1000 of 1000 decided" and opening < 2 and np.quantile(keys, 0.95) < 0.1

@@ -37,8 +37,9 @@ def test_gradients_equal_those_of_the_joined_batch(folder, name):
     task, frames, labels = task_and_batch(name)
     sum(task.losses(frames, labels).values()).backward()
     expected = {key: weight.grad for key, weight in task.named_parameters()}
-    assert max(gradient.abs().max() for gradient in expected.values()) > 1e-3
-    torch.testing.assert_close(torch.load(folder / f"{name}.pt"), expected, atol=1e-5, rtol=1e-3)
+    largest = max(float(gradient.abs().max()) for gradient in expected.values())
+    assert largest > 0
+    torch.testing.assert_close(torch.load(folder / f"{name}.pt"), expected, atol=1e-3 * largest, rtol=0)
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)

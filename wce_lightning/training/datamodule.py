@@ -148,7 +148,7 @@ class FrameDataModule(LightningDataModule):
             rows=np.arange(len(self.labels["train"])),
             labels=self.labels["train"],
             batch_size=self.batch_size,
-            epoch=lambda: trainer.current_epoch if trainer else 0,
+            epoch=self._epoch,
             seed=self.seed,
             balance=self.balance,
             frames_per_class=self.frames_per_class,
@@ -189,6 +189,10 @@ class FrameDataModule(LightningDataModule):
             verdict=self.fold.leakage.verdict,
             leaks=self.fold.leakage.leaks,
         )
+
+    def _epoch(self) -> int:
+        # When a resumed run first opens its loader, `current_epoch` is still one behind.
+        return self.trainer.fit_loop.epoch_progress.current.processed if self.trainer else 0  # type: ignore[attr-defined]
 
     def _loader(self, cache: FrameCache) -> DataLoader:
         rank, world_size = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
