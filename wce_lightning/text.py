@@ -40,6 +40,10 @@ def markdown(text: str) -> str:
     return re.sub(r"([\\`*_|<>\[\]$&~])", r"\\\1", text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def natural_key(name: str) -> list[tuple[int, str]]:
     """Sort `frame_9` before `frame_10`."""
     parts = re.split(r"([0-9]+)", name)

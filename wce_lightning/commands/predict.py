@@ -10,6 +10,7 @@ from wce_lightning.errors import InputError
 from wce_lightning.files import refuse_existing, write_csv
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.inference.tables import prediction_table, submission_order, write_submission
+from wce_lightning.text import counted
 
 NONE_OF_THESE = "none of these"
 
@@ -52,7 +53,7 @@ def predict(
     else:
         write_csv(out, table)
     counts = ", ".join(f"{count:,} {name}" for name, count in table["predicted"].value_counts().items())
-    print(f"Wrote {len(table):,} frames to {out}: {counts}.")
+    print(f"Wrote {counted(len(table), 'frame')} to {out}: {counts}.")
     return table
 
 

@@ -9,7 +9,7 @@ from wce_lightning.errors import InputError
 from wce_lightning.files import refuse_existing, write_csv
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.inference.search import find_studies, search
-from wce_lightning.text import cell
+from wce_lightning.text import cell, counted
 
 
 def query(
@@ -39,7 +39,7 @@ def query(
     table["example"] = examples["path"].to_numpy()[table["example"]]
     write_csv(out, table.assign(study=table["study"].map(cell), example=table["example"].map(cell)))
     print(table.head(10).to_string(index=False, na_rep="", float_format="{:.3f}".format))
-    print(f"Wrote {len(table):,} moments to {out}. Studies searched: {len(studies):,}.")
+    print(f"Wrote {counted(len(table), 'moment')} to {out}. Studies searched: {len(studies):,}.")
     return table
 
 

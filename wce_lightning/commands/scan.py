@@ -13,6 +13,7 @@ from wce_lightning.inference.predictor import Predictor
 from wce_lightning.inference.scan_labels import read_labels, score_scan
 from wce_lightning.inference.scanning import Scanner
 from wce_lightning.reporting.review import write_review
+from wce_lightning.text import counted
 
 
 def scan(
@@ -93,15 +94,15 @@ def _scan_one(scanner: Scanner, path: Path, folder: Path, overwrite: bool) -> di
     write_review(folder, record)
     write_json(folder / scan_folder.FINDINGS, record)
     print(
-        f"{folder.name}: {record['frames_read']:,} frames, {record['frames_scored']:,} distinct, "
-        f"{len(record['findings']):,} findings. Open {folder / scan_folder.REVIEW}"
+        f"{folder.name}: {counted(record['frames_read'], 'frame')}, {record['frames_scored']:,} distinct, "
+        f"{counted(len(record['findings']), 'finding')}. Open {folder / scan_folder.REVIEW}"
     )
     return record
 
 
 def _in_words(scores: Mapping[str, Any]) -> str:
     return (
-        f"Found {scores['lesions_found']:,} of {scores['lesions']:,} lesions, and "
+        f"Found {scores['lesions_found']:,} of {counted(scores['lesions'], 'lesion')}, and "
         f"{scores[f'lesions_in_top_{TOP}_frames']:,} within their study's top {TOP} frames. "
         f"False findings per 1,000 frames: {scores['false_findings_per_1000_frames']:.1f}."
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wce_lightning.evaluation.metrics import BY_CLASS
-from wce_lightning.text import latex, markdown
+from wce_lightning.text import counted, latex, markdown
 
 NAMES = {
     "accuracy": "Accuracy",
@@ -73,7 +73,8 @@ def score_table(metrics: Mapping[str, Any]) -> Table:
     for name, title in (("macro_auroc", "Macro AUROC"), ("lesion_or_normal", "Lesion or normal")):
         if name == "macro_auroc" or metrics[name] is not None:
             rows.append([title, number(metrics[name]), "", *([""] if folds else [])])
-    caption = f"{metrics['frames']:,} frames. Intervals are from a bootstrap over their {metrics['groups']:,} groups."
+    frames, groups = counted(metrics["frames"], "frame"), counted(metrics["groups"], "group")
+    caption = f"{frames} in {groups}. Intervals are from a bootstrap over the groups."
     return Table(
         caption, ["Score", "Pooled" if folds else "Value", "95% interval", *(["Over folds"] if folds else [])], rows
     )
