@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
+from io import TextIOWrapper
 
 from wce_lightning import COMMANDS, __version__
 from wce_lightning.errors import InputError, Stopped, WCEError
@@ -15,6 +16,8 @@ from wce_lightning.errors import InputError, Stopped, WCEError
 
 def main(args: Sequence[str] | None = None) -> int:
     words = [str(word) for word in (sys.argv[1:] if args is None else args)]
+    if isinstance(sys.stdout, TextIOWrapper):  # a name that the terminal cannot show must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     debug = "--debug" in words
     name, *rest = [word for word in words if word != "--debug"] or ["--help"]
     if name in ("-h", "--help", "--version"):

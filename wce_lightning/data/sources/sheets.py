@@ -49,8 +49,8 @@ def has_columns(file: Path, required: Sequence[str]) -> bool:
 
 
 def whole_numbers(file: Path, column: pd.Series) -> pd.Series:
-    """Digits without padding or a spreadsheet's `.0`. Empty cells stay empty."""
-    digits = column.str.extract(r"^0*([0-9]{1,15})(?:[.,]0*)?$")[0]
+    """Digits without padding or a spreadsheet's `.0`. Empty cells stay empty; `1,000` and `1.000` are ambiguous."""
+    digits = column.str.extract(r"^0*([0-9]{1,15})(?:[.,]0{0,2})?$")[0]
     if (wrong := digits.isna() & (column != "")).any():
         row = wrong.idxmax()
         raise InputError(f"{file}, row {row}: {column.name} is {column[row]!r}. Write a whole number.")
