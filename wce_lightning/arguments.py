@@ -31,6 +31,9 @@ def parse(parser: ArgumentParser, args: Sequence[str], more_names: Sequence[str]
         return parser.parse_args(list(args))
     except ArgumentError as error:
         text = " ".join(str(error).split())
+        # jsonargparse wraps the cause in a report on the model's type, which may also be None.
+        text = re.sub(r"Does not validate .* class_path '[\w.]+': (.*) - Expected a <class 'NoneType'>.*", r"\1", text)
+        text = re.sub(r"<class '(\w+)'>", r"\1", text.replace('Parser key "model": Parser key "', 'Parser key "model.'))
         names = {name.lstrip("-") for action in parser._actions for name in action.option_strings} | set(more_names)
         typed = re.search(r"(?:[Uu]nrecognized arguments: -*|(?:option|key|Option|Key) ')([\w.-]+)'?(?! is req)", text)
         leaves = {name.rpartition(".")[2]: name for name in sorted(names, reverse=True)}

@@ -1,4 +1,5 @@
 import inspect
+import os
 import re
 import socket
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import wce_lightning
-from tests.helpers import finish, read_json, refused, start, wce
+from tests.helpers import configs, finish, read_json, refused, start, wce
 from wce_lightning.recipes import EXPERIMENTS
 
 ROOT = Path(__file__).parents[2]
@@ -29,6 +30,29 @@ def test_a_misspelt_command_or_flag_gets_a_guess():
     assert "Did you mean overwrite?" in refused("init", "--overwirte")
     with pytest.raises(wce_lightning.errors.InputError):
         wce("report", "nowhere", "--debug")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"model:\n  init_args:\n    optimizer:\n      name:\n", "model.optimizer.name has no value"),
+        (b"model:\n  init_args:\n    pretrained:\n", "model.pretrained has no value"),
+        (b"data:\n  augmentation:\n    rotate:\n", "data.augmentation.rotate has no value"),
+        (b"data:\n", "mine.yaml, data has no value"),
+        (b"# later\n", "mine.yaml holds no settings"),
+        (b"data:\n\tfold: 1\n", "mine.yaml is not valid YAML"),
+        (b"data:\n  root: caf\xe9\n", "mine.yaml is not UTF-8"),
+        (b"model:\n  init_args:\n    temperature: hot\n", '"model.temperature": Expected a float. Got value: hot. See'),
+    ],
+)
+def test_a_fault_in_a_config_is_named(tmp_path, content, message):
+    (tmp_path / "mine.yaml").write_bytes(content)
+    assert message in refused("fit", *configs("dscl"), "--config", tmp_path / "mine.yaml")
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    printed = finish(start("init", tmp_path / "œdème", env=os.environ | {"PYTHONIOENCODING": "ascii"}))
+    assert r"\u0153d\xe8me" in printed
 
 
 def test_init_keeps_an_edited_experiment(tmp_path):

@@ -50,6 +50,8 @@ def test_what_is_merged_or_left_out_is_said(tmp_path):
         (b"path,label,Label\nx.png,a,b\n", "more than one column called label"),
         (b"path,label\nx,y.png,a\n", "row 2 has more cells"),
         (b"path,label,fold\nx.png,a,first\n", "row 2: fold is 'first'"),
+        (b'path,label,frame\nx.png,a,"1,000"\n', "row 2: frame is '1,000'"),
+        (b"path,label,frame\nx.png,a,1.000\n", "row 2: frame is '1.000'"),
         (b"path,label,patient\nx.png,a,1\nx.png,a,2\n", "more than one patient"),
         ("path,label\nx.png,œdème\n".encode("cp1252"), "not UTF-8"),
     ],

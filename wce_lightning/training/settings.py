@@ -7,18 +7,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
+from pydoc import locate
 from typing import Any
 from unittest.mock import patch
 
 import jsonargparse
 import yaml
 from jsonargparse import Namespace
+from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 
 from wce_lightning.arguments import PARSER_OPTIONS, parse
 from wce_lightning.errors import InputError
 from wce_lightning.inference.checkpoint import read_checkpoint
 from wce_lightning.training import tasks
+from wce_lightning.training.config_checks import check_config_file, refuse_empty_values
 from wce_lightning.training.datamodule import FrameDataModule
 from wce_lightning.training.hardware import device_type, fastest_precision
 from wce_lightning.training.optimizers import Optimizer
@@ -35,6 +38,7 @@ _TRAINER_DEFAULTS = {
     "num_sanity_val_steps": 0,
     "use_distributed_sampler": False,
 }
+_FROM_THE_DATA = ("classes", "image_size")
 _TRUSTED = ["wce_lightning.training.tasks", "pytorch_lightning.callbacks.EarlyStopping"]
 
 
@@ -99,7 +103,7 @@ class FitSettings(Settings):
         super().add_arguments_to_parser(parser)
         parser.add_argument("--out", help="The run folder. By default, runs/ and the first config's name.")
         parser.add_argument("--resume", action="store_true", help="Continue from the last finished epoch.")
-        for name in ("classes", "image_size"):
+        for name in _FROM_THE_DATA:
             parser.link_arguments(f"data.{name}", f"model.init_args.{name}", apply_on="instantiate")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
@@ -139,9 +143,13 @@ class FitSettings(Settings):
 
     def _parse(self, args: Sequence[str]) -> Namespace:
         for file in option_values(args, "--config", "-c"):
-            if not file.lstrip().startswith("{") and not os.path.exists(file):
-                raise InputError(f"The config {file} does not exist. Correct the path; `wce init` writes experiments/.")
+            if not file.lstrip().startswith("{"):
+                check_config_file(file)
         config = parse(self.parser, args, _model_settings())
+        for section, owner in (("data", FrameDataModule), ("wandb", Tracking), ("trainer", Trainer)):
+            refuse_empty_values(config[section], owner, section)
+        if isinstance(task := locate(config.model.class_path), type):
+            refuse_empty_values(config.model.init_args, task, "model", _FROM_THE_DATA)
         if run := _encoder_run(config):
             inherited = json.dumps({"data": read_checkpoint(run)["wce"]["origin"]["settings"]})
             config = parse(self.parser, ["--config", inherited, *args])
