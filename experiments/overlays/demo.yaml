@@ -3,7 +3,6 @@ model:
   init_args:
     backbone: test_resnet
     pretrained: false
-    saliency_temperature: 0.5  # at the paper's 0.1 this network zooms into single cells
     optimizer:
       name: adamw
       lr: 0.003

@@ -38,7 +38,8 @@ def demo(*, out: PathLike | None = None) -> dict[str, Any]:
     _step("1/5 Generating synthetic frames of 15 patients")
     write_phantom(frames, patients=15)
     _step("2/5 Pretraining with the Saliency Augmentor and DSCL")
-    _fit("dscl.yaml", "--data.root", frames, "--out", encoder)
+    # At the paper's temperature of 0.1, this tiny network zooms into single cells.
+    _fit("dscl.yaml", "--model.saliency_temperature", "0.5", "--data.root", frames, "--out", encoder)
     _step("3/5 Training the linear probe")
     _fit("probe.yaml", "--model.encoder", encoder, "--out", probe)
     _step("4/5 Testing on synthetic patients that it has not seen")
