@@ -49,8 +49,15 @@ def find_lookalikes(thumbs: Pixels, parts: np.ndarray | None = None) -> pd.DataF
     coarse = _unit_length(torch.nn.functional.avg_pool2d(fine, 4))
     part = None if parts is None else torch.from_numpy(pd.factorize(parts)[0])
     starts = range(0, len(thumbs), _BLOCK)
-    blocks = [_search(start, fine, coarse, part) for start in progress(starts, "Comparing frames", len(starts))]
-    first, second, similarity = (torch.cat(column).numpy() for column in zip(*blocks, strict=True))
+    # Filled in place: small results kept between large temporaries would stop the allocator from reusing those.
+    partners = torch.zeros(len(thumbs), _CANDIDATES, dtype=torch.long)
+    similarities = torch.zeros(len(thumbs), _CANDIDATES)
+    for start in progress(starts, "Comparing frames", len(starts)):
+        candidates, exact = _search(start, fine, coarse, part)
+        block = slice(start, start + _BLOCK), slice(candidates.shape[1])
+        partners[block], similarities[block] = candidates, exact
+    alike = similarities.numpy() >= LOOKALIKE
+    first, second, similarity = alike.nonzero()[0], partners.numpy()[alike], similarities.numpy()[alike]
     colours = mean_colours(thumbs)
     hues = colours / colours.sum(axis=1, keepdims=True).clip(1)
     kept = (similarity >= COPY) | (np.abs(hues[first] - hues[second]).max(axis=1) <= _SAME_HUE)
@@ -58,7 +65,7 @@ def find_lookalikes(thumbs: Pixels, parts: np.ndarray | None = None) -> pd.DataF
     return pairs.sort_values("similarity", ascending=False, kind="stable", ignore_index=True)
 
 
-def _search(start: int, fine: Tensor, coarse: Tensor, part: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+def _search(start: int, fine: Tensor, coarse: Tensor, part: Tensor | None) -> tuple[Tensor, Tensor]:
     """Match one block against all later frames: pick candidates at 8 px, then check them at 32."""
     rows = slice(start, start + _BLOCK)
     later = coarse[start:].flatten(1).T
@@ -73,8 +80,7 @@ def _search(start: int, fine: Tensor, coarse: Tensor, part: Tensor | None) -> tu
     rough, candidates = best.topk(min(_CANDIDATES, best.shape[1]))
     candidates += start
     exact = (_poses(fine[rows]) @ fine[candidates].flatten(2).mT).amax(1)
-    row, column = torch.nonzero((exact >= LOOKALIKE) & (rough > 0), as_tuple=True)
-    return row + start, candidates[row, column], exact[row, column].clamp(max=1)
+    return candidates, exact.clamp(max=1).masked_fill(rough <= 0, 0)
 
 
 def _poses(images: Tensor) -> Tensor:

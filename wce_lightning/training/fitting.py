@@ -29,7 +29,6 @@ def train(settings: FitSettings, after_signal: str, tracker: Tracker | None = No
     recorder = Recorder(out, [lambda row: progress.show(row, settings.trainer.max_epochs)])
     if is_first_rank():
         _require_free(out, settings.config.resume)
-    keep_freed_memory()
     settings.build(callbacks=[progress, recorder], plugins=[WholeCheckpoints()])
     trainer, task, data = settings.trainer, settings.model, settings.datamodule
     resolved = settings.resolved()
@@ -49,6 +48,7 @@ def train(settings: FitSettings, after_signal: str, tracker: Tracker | None = No
             logged = tracker or stack.enter_context(tracked(settings.tracking, out, "fit"))
             logged.settings(resolved)
             recorder.listeners = [*recorder.listeners, lambda row: logged.epoch(row, out / "views.png")]
+        keep_freed_memory()
         started = time.monotonic()
         with explained(trainer, after_signal):
             trainer.fit(task, datamodule=data, ckpt_path=checkpoint, weights_only=True)

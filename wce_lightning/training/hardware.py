@@ -25,6 +25,7 @@ def keep_freed_memory() -> None:
     """Stop glibc from returning each large tensor to the system, only to fault it in again next step."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
+        libc.malloc_trim(0)  # what reading the data left behind
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
