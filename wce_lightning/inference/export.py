@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
 
@@ -26,8 +27,12 @@ _QUANTISED = ("Conv", "Gemm", "MatMul", "Add", "Relu", "Clip", "MaxPool")
 
 def to_onnx(model: TrainedModel) -> onnx.ModelProto:
     size = model.preprocessing.size
+    recogniser = deepcopy(Recogniser(model)).cpu().to(memory_format=torch.contiguous_format)
+    # The runtime normalises a whole row at a time far faster than three channels at a time.
+    encoder, width = recogniser.network.encoder, model.network.architecture.image_size
+    encoder.mean, encoder.std = (values.repeat(1, 1, 1, width) for values in (encoder.mean, encoder.std))
     program = torch.onnx.export(
-        Recogniser(model).cpu().to(memory_format=torch.contiguous_format),
+        recogniser,
         (torch.zeros(2, size, size, 3, dtype=torch.uint8),),
         input_names=[INPUT],
         output_names=list(Outputs._fields),
