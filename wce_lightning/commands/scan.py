@@ -32,7 +32,7 @@ def scan(
         model: A run folder, a .ckpt or an exported .onnx.
         studies: Videos, or folders of numbered frames.
         out: The folder that gets a subfolder for each study.
-        normal: The classes that are not findings. By default, N and names that start with "normal".
+        normal: The classes that are not findings. By default, N, non-bleeding and names that start with "normal".
         threshold: The probability of not being normal from which a frame is a hit.
         labels: A table of frame and label, and of video for several studies, to score the scan against.
         overwrite: Scan finished studies again.

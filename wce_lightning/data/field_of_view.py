@@ -27,6 +27,12 @@ def crop_to_field_of_view(frame: Pixels) -> Pixels:
     return np.asarray(cv2.bitwise_and(view, view, mask=keep), np.uint8)
 
 
+def crop_like(mask: Pixels, frame: Pixels) -> Pixels:
+    """The part of a frame's mask that `crop_to_field_of_view` keeps of the frame."""
+    left, top, right, bottom = _box(_lit_outline(frame), *frame.shape[:2])
+    return mask[top:bottom, left:right]
+
+
 def _lit_outline(frame: Pixels) -> np.ndarray | None:
     """The convex hull of the large lit areas, or None for a dark frame."""
     lit = cv2.bitwise_not(cv2.inRange(frame, np.zeros(3), np.full(3, float(_BLACK))))

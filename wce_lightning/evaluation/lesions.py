@@ -10,7 +10,7 @@ _COUNTS = ("frames", "lesions", "lesions_found", f"lesions_in_top_{TOP}_frames",
 
 
 def normal_classes(classes: Sequence[str]) -> list[str]:
-    return [name for name in classes if name == "N" or name.lower().startswith("normal")]
+    return [name for name in classes if name == "N" or name.lower().startswith(("normal", "non-bleeding"))]
 
 
 def runs(marked: np.ndarray) -> list[tuple[int, int]]:

@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from wce_lightning.errors import InputError
 from wce_lightning.files import write_bytes
 from wce_lightning.inference.gallery import Gallery
 from wce_lightning.models.network import Architecture, Network
+from wce_lightning.models.saliency import SaliencyAugmentor
 
 FORMAT = 1
 FILE_NAME = "last.ckpt"
@@ -113,10 +116,9 @@ def load_model(model: str | Path) -> TrainedModel:
     """Open a run folder or a `.ckpt` file. It needs no other file and no network."""
     content = read_checkpoint(model)
     record = content["wce"]
-    try:
+    with _as_written(model):
         network = Network(Architecture(**record["architecture"]))
-        weights = content["state_dict"].items()
-        network.load_state_dict({key.removeprefix(_PREFIX): w for key, w in weights if key.startswith(_PREFIX)})
+        network.load_state_dict(_weights(content, _PREFIX))
         return TrainedModel(
             network.eval(),
             [str(name) for name in record["classes"]],
@@ -126,5 +128,27 @@ def load_model(model: str | Path) -> TrainedModel:
             Origin(**record["origin"]),
             str(record["method"]),
         )
+
+
+def load_augmentor(model: str | Path) -> SaliencyAugmentor:
+    content = read_checkpoint(model)
+    if "augmentor" not in content["wce"]:
+        raise InputError(
+            f"{checkpoint_path(model)} holds no Saliency Augmentor. Name a run of dscl.yaml, not its probe."
+        )
+    with _as_written(model):
+        augmentor = SaliencyAugmentor(*content["wce"]["augmentor"])
+        augmentor.load_state_dict(_weights(content, "augmentor."))
+    return augmentor.eval()
+
+
+def _weights(content: dict[str, Any], prefix: str) -> dict[str, Tensor]:
+    return {key.removeprefix(prefix): w for key, w in content["state_dict"].items() if key.startswith(prefix)}
+
+
+@contextmanager
+def _as_written(model: str | Path) -> Iterator[None]:
+    try:
+        yield
     except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise InputError(f"{checkpoint_path(model)} is incomplete or was edited. Copy it again.") from error

@@ -12,9 +12,8 @@ import onnx
 import torch
 from onnxruntime import quantization
 
-from wce_lightning.errors import InputError
 from wce_lightning.inference.checkpoint import TrainedModel
-from wce_lightning.inference.held_out import Roots, own_data
+from wce_lightning.inference.held_out import Roots, training_frames
 from wce_lightning.inference.predictor import BATCH, Outputs
 from wce_lightning.inference.recogniser import Recogniser
 from wce_lightning.inference.runtime import FORMAT, INPUT, RECORD_KEY
@@ -46,12 +45,7 @@ def to_onnx(model: TrainedModel) -> onnx.ModelProto:
 
 def calibration_files(model: TrainedModel, root: Roots) -> list[str]:
     """Training frames, about equally many of each class."""
-    frames = own_data(model.origin, root)
-    held = torch.cat(list(model.origin.held_out.values())).numpy()
-    frames = frames[frames["digest"].isin(model.origin.seen.numpy()) & ~frames["key"].isin(held)]
-    if frames.empty:
-        raise InputError("--int8 needs the run's training frames, and this data has none. Correct --data.root.")
-    shuffled = frames.sample(frac=1, random_state=0)
+    shuffled = training_frames(model.origin, root).sample(frac=1, random_state=0)
     turns = shuffled.groupby("label").cumcount().sort_values(kind="stable")
     return list(shuffled.loc[turns.index[:_CALIBRATION_FRAMES], "file"])
 

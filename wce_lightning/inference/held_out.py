@@ -36,6 +36,15 @@ def own_data(origin: Origin, root: Roots = None) -> pd.DataFrame:
         raise InputError(f"The run's data cannot be read. If it has moved, give --data.root. {error}") from error
 
 
+def training_frames(origin: Origin, root: Roots = None) -> pd.DataFrame:
+    frames = own_data(origin, root)
+    held = np.concatenate(list(origin.held_out.values()))
+    frames = frames[frames["digest"].isin(origin.seen.numpy()) & ~frames["key"].isin(held)]
+    if frames.empty:
+        raise InputError("This needs the run's training frames, and the data has none of them. Correct --data.root.")
+    return frames
+
+
 def held_out(
     model: TrainedModel, role: str, root: Roots = None, label_map: Mapping[str, str | None] | None = None
 ) -> HeldOut:

@@ -1,6 +1,7 @@
 """The Saliency Augmentor, and the single-map sampler that it grew from."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,11 +11,17 @@ from wce_lightning.errors import InputError
 from wce_lightning.models.backbones import Backbone
 from wce_lightning.models.zoom import GRID, zoom
 
+Maps = Literal["contrastive", "evidence"]
+
+_DARK = 0.06  # mean brightness up to which a cell lies outside the field of view
+_FLOOR = 0.05  # of an evidence map, before it is normalised; about a tenth of the whole
+
 
 class Views(NamedTuple):
     images: Tensor  # [B, 5, 3, size, size]: the anchor, then one zoom for each stage
     saliency: Tensor  # [B, 4, 31, 31], each summing to 1
     logits: Tensor  # [B, classes], of the saliency network on the anchor
+    stage_logits: list[Tensor]  # the same from each evidence map, which learns by them
 
 
 class SaliencyMap(nn.Module):
@@ -35,23 +42,74 @@ class SaliencyMap(nn.Module):
             return (scores / self.temperature).softmax(1).unflatten(1, (GRID, GRID))
 
 
-class SaliencyAugmentor(nn.Module):
-    """Large frames to a uniformly shrunk anchor and four zooms (Qiu et al., arXiv 2401.05771)."""
+class EvidenceMap(nn.Module):
+    """A stage's features to where the evidence of a lesion lies. Class labels train it, not the zoom.
 
-    def __init__(self, backbone: str, classes: int, size: int = 224, temperature: float = 0.1) -> None:
+    A frame has a lesion if any of its cells does, so no cell can speak for the `normal` classes.
+    """
+
+    lesion: Tensor
+
+    def __init__(self, channels: int, classes: int, normal: Sequence[int]) -> None:
         super().__init__()
-        self.size = size
+        self.conv = nn.Conv2d(channels, classes, 1)
+        self.register_buffer("lesion", torch.tensor([n not in normal for n in range(classes)]), persistent=False)
+
+    def forward(self, features: Tensor, lit: Tensor) -> tuple[Tensor, Tensor]:
+        """Maps `[B, 31, 31]` and logits `[B, classes]`, from the cells that are `lit`, `[B, 961]`."""
+        with torch.autocast(features.device.type, enabled=False):
+            cells = self.conv(features.relu().to(self.conv.weight.dtype))
+            cells = F.interpolate(cells, (GRID, GRID), mode="bilinear").flatten(2)
+            count = lit.sum(1, keepdim=True)
+            pooled = cells.masked_fill(~lit[:, None], -torch.inf).logsumexp(2) - count.log()
+            scores = cells.detach()[:, self.lesion].logsumexp(1)
+            above = (scores - (scores * lit).sum(1, keepdim=True) / count) * lit
+            # Standard scores ignore the features' scale, so unlike a softmax they do not collapse as it grows.
+            variance = above.square().sum(1, keepdim=True) / count
+            weights = above.relu().square() / variance.clamp(min=1e-12) + _FLOOR
+            assert self.conv.bias is not None
+            return F.normalize(weights, p=1).unflatten(1, (GRID, GRID)), pooled.where(self.lesion, self.conv.bias)
+
+
+class SaliencyAugmentor(nn.Module):
+    """Large frames to a uniformly shrunk anchor and four zooms (Qiu et al., arXiv 2401.05771).
+
+    `temperature` applies to the paper's maps, and the `normal` class numbers to evidence maps.
+    """
+
+    def __init__(
+        self,
+        backbone: str,
+        classes: int,
+        size: int = 224,
+        temperature: float = 0.1,
+        maps: Maps = "contrastive",
+        normal: Sequence[int] = (),
+    ) -> None:
+        super().__init__()
+        self.arguments = (backbone, classes, size, temperature, maps, tuple(normal))  # rebuild it from a checkpoint
+        self.size, self.by_evidence = size, maps == "evidence"
         self.backbone = Backbone(backbone, size, stages=4)
         self.classifier = nn.Linear(self.backbone.width, classes)
-        self.maps = nn.ModuleList(SaliencyMap(width, temperature) for width in self.backbone.widths)
+        self.maps = nn.ModuleList(
+            EvidenceMap(width, classes, normal) if self.by_evidence else SaliencyMap(width, temperature)
+            for width in self.backbone.widths
+        )
 
     def forward(self, images: Tensor) -> Views:
         anchor = F.interpolate(images, (self.size, self.size), mode="area")
         stages = self.backbone(anchor)
-        # Detached: the backbone learns from cross-entropy alone, and the maps from the zooms alone.
-        saliency = torch.stack([to_map(stage.detach()) for to_map, stage in zip(self.maps, stages, strict=True)], 1)
+        # Detached: the backbone learns from its own cross-entropy alone.
+        pairs = [(to_map, stage.detach()) for to_map, stage in zip(self.maps, stages, strict=True)]
+        if self.by_evidence:
+            lit = F.adaptive_avg_pool2d(anchor, GRID).mean(1).flatten(1) > _DARK
+            lit |= ~lit.any(1, keepdim=True)
+            maps, stage_logits = zip(*(to_map(stage, lit) for to_map, stage in pairs), strict=True)
+        else:
+            maps, stage_logits = tuple(to_map(stage) for to_map, stage in pairs), ()
+        saliency = torch.stack(maps, 1)
         views = torch.cat([anchor[:, None], zoom(images, saliency, self.size)], 1)
-        return Views(views, saliency, self.classifier(stages[-1].mean((2, 3))))
+        return Views(views, saliency, self.classifier(stages[-1].mean((2, 3))), list(stage_logits))
 
 
 class SaliencySampler(nn.Module):

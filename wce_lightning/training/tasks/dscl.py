@@ -6,10 +6,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from wce_lightning.errors import InputError
+from wce_lightning.errors import InputError, some
+from wce_lightning.evaluation.lesions import normal_classes
 from wce_lightning.losses import DSCLLoss
 from wce_lightning.models.network import Architecture, Network, to_images
-from wce_lightning.models.saliency import SaliencyAugmentor
+from wce_lightning.models.saliency import Maps, SaliencyAugmentor
 from wce_lightning.training.datamodule import Needs
 from wce_lightning.training.tasks.base import Task
 
@@ -26,6 +27,7 @@ class DSCL(Task):
         saliency_backbone: The Augmentor's network, which needs four stages. By default, `backbone`.
         saliency_temperature: Of the softmax over a saliency map.
         projection_size: Outputs of the linear projector.
+        maps: What trains the saliency maps: the `contrastive` loss, as in the paper, or class labels, by `evidence`.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class DSCL(Task):
         saliency_backbone: str | None = None,
         saliency_temperature: float = 0.1,
         projection_size: int = 128,
+        maps: Maps = "contrastive",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -52,8 +55,19 @@ class DSCL(Task):
         self.augmentor: SaliencyAugmentor | None = None
         self.needs = Needs(views=views, passes=views)
         if augmentor:
+            normal = [self.classes.index(name) for name in normal_classes(self.classes)]
+            if maps == "evidence" and not 0 < len(normal) < len(self.classes):
+                raise InputError(
+                    "model.maps evidence needs a lesion class and a normal one, and the classes are "
+                    f"{some(self.classes, 20)}. Rename the one without lesions to normal with data.label_map."
+                )
             self.augmentor = SaliencyAugmentor(
-                saliency_backbone or self.backbone, len(self.classes), self.image_size, saliency_temperature
+                saliency_backbone or self.backbone,
+                len(self.classes),
+                self.image_size,
+                saliency_temperature,
+                maps,
+                normal,
             )
             self.needs = Needs(passes=views + 1, large_in_training=True)
 
@@ -70,6 +84,8 @@ class DSCL(Task):
         if self.augmentor is not None:
             views = self.augmentor(images)
             images, terms["cross_entropy"] = views.images.flatten(0, 1), self.cross_entropy(views.logits, labels)
+            if views.stage_logits:
+                terms["evidence"] = torch.stack([self.cross_entropy(one, labels) for one in views.stage_logits]).mean()
             entropies = torch.special.entr(views.saliency.detach()).sum((2, 3)).mean(0)
             for stage, entropy in enumerate(entropies, 1):
                 self.record(f"saliency_entropy_{stage}", entropy)
@@ -83,9 +99,14 @@ class DSCL(Task):
         )
         return terms
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        if self.augmentor is not None:
+            checkpoint["wce"]["augmentor"] = self.augmentor.arguments
+
     def parameters_by_rate(self) -> dict[str, Iterable[nn.Parameter]]:
         parts: dict[str, Iterable[nn.Parameter]] = {"lr": [*self.network.parameters(), *self.projector.parameters()]}
         if (augmentor := self.augmentor) is not None:
             parts["saliency_lr"] = [*augmentor.backbone.parameters(), *augmentor.classifier.parameters()]
-            parts["map_lr"] = augmentor.maps.parameters()
+            parts["head_lr" if augmentor.by_evidence else "map_lr"] = augmentor.maps.parameters()
         return parts
