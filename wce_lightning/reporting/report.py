@@ -95,6 +95,7 @@ def _settings(results: Results) -> dict[str, str]:
                 "data": config["data"],
                 "trainer": {name: config["trainer"][name] for name in _TRAINER},
             }
+            parts["data"]["fold"] = results.metrics.get("folds", config["data"]["fold"])
             for section in ("model", "data"):
                 parts[section] |= {
                     name: _last_part(parts[section][name]) for name in _PATHS if parts[section].get(name)

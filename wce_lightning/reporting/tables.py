@@ -37,15 +37,15 @@ class Table:
         return "\n".join([markdown(self.caption), "", header, "|---" + "|--:" * (len(self.header) - 1) + "|", *rows])
 
     def latex(self) -> str:
-        """A `table` that needs no package."""
+        """A `table` that needs no package. A wide one reaches into both margins alike."""
         header, *rows = (" & ".join(map(latex, line)) + r" \\" for line in (self.header, *self.rows))
         return "\n".join(
             [
                 r"\begin{table}\centering\scriptsize\setlength{\tabcolsep}{3pt}",
-                rf"\caption{{{latex(self.caption)}}}",
-                rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
+                rf"\caption{{{latex(self.caption)}}}\smallskip",
+                rf"\makebox[\linewidth]{{\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
                 *(r"\hline", header, r"\hline", *rows, r"\hline"),
-                r"\end{tabular}",
+                r"\end{tabular}}",
                 r"\end{table}",
             ]
         )
