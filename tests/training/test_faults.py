@@ -30,6 +30,15 @@ def test_a_killed_run_resumes_to_the_same_weights_and_curves(frames, tmp_path):
     assert read_csv(tmp_path / "killed" / "metrics.csv").equals(read_csv(tmp_path / "unbroken" / "metrics.csv"))
 
 
+@pytest.fixture
+def foreground():
+    """A shell starts its background jobs with Ctrl-C ignored, and the tests may be one."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("foreground")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_prints_the_command_that_resumes(frames, tmp_path, monkeypatch, number):
     losses = CrossEntropy.losses
