@@ -15,4 +15,4 @@ data:
   source_size: 128
   batch_size: 24
 trainer:
-  max_epochs: 10
+  max_epochs: 5
