@@ -52,10 +52,8 @@ def test_agreement_with_a_known_mask():
 def test_a_mask_is_cropped_with_its_frame(tmp_path, white):
     frame, mask = np.zeros((100, 140, 3), np.uint8), np.zeros((100, 140), np.uint8)
     frame[5:95, 10:100], frame[30:50, 40:70], mask[30:50, 40:70] = 60, 250, white
-    files, preprocessing = (
-        (save(tmp_path / "m.png", mask), save(tmp_path / "f.png", frame)),
-        Preprocessing(72, True, 0.8),
-    )
+    files = save(tmp_path / "m.png", mask), save(tmp_path / "f.png", frame)
+    preprocessing = Preprocessing(72, True, 0.8)
     assert np.array_equal(preprocessing.load_mask(*files) > 0.5, preprocessing.load(files[1])[..., 0] > 155)
     with pytest.raises(InputError, match="not the size of its frame"):
         preprocessing.load_mask(save(tmp_path / "small.png"), files[1])

@@ -41,8 +41,13 @@ def saliency(
     if rows.empty:
         raise InputError(f"None of the {len(held.frames):,} {frames} frames has a mask that marks a lesion.")
     by_map = rows.groupby("map", sort=False).agg({"inside": "mean", "enlargement": "median"})
-    result = {"maps": by_map.to_dict("index"), "frames": rows["path"].nunique(), "groups": rows["group"].nunique()}
-    write_json(file, result := result | {"split": held.description})
+    result = {
+        "maps": by_map.to_dict("index"),
+        "frames": rows["path"].nunique(),
+        "groups": rows["group"].nunique(),
+        "split": held.description,
+    }
+    write_json(file, result)
     table = saliency_table(result)
     print(f"{held.description}.\n\n{table.text()}\n\n{table.caption}\nSaved {file}.")
     return result

@@ -137,7 +137,7 @@ def load_augmentor(model: str | Path) -> SaliencyAugmentor:
             f"{checkpoint_path(model)} holds no Saliency Augmentor. Name a run of dscl.yaml, not its probe."
         )
     with _as_written(model):
-        augmentor = SaliencyAugmentor(*content["wce"]["augmentor"])
+        augmentor = SaliencyAugmentor(**content["wce"]["augmentor"])
         augmentor.load_state_dict(_weights(content, "augmentor."))
     return augmentor.eval()
 

@@ -87,7 +87,15 @@ class SaliencyAugmentor(nn.Module):
         normal: Sequence[int] = (),
     ) -> None:
         super().__init__()
-        self.arguments = (backbone, classes, size, temperature, maps, tuple(normal))  # rebuild it from a checkpoint
+        # Checkpoints store these, to rebuild it.
+        self.arguments = {
+            "backbone": backbone,
+            "classes": classes,
+            "size": size,
+            "temperature": temperature,
+            "maps": maps,
+            "normal": list(normal),
+        }
         self.size, self.by_evidence = size, maps == "evidence"
         self.backbone = Backbone(backbone, size, stages=4)
         self.classifier = nn.Linear(self.backbone.width, classes)
