@@ -40,7 +40,7 @@ def runs(frames, tmp_path_factory):
     def run(name):
         if not (folder / name).exists():
             source = ["--model.encoder", run("dscl")] if name == "probe" else ["--data.root", frames]
-            fit(name, folder / name, *source, *(LEARNS if name in ("ce", "lesion2vec") else ()))
+            fit(name, folder / name, *source, *(LEARNS if name in ("ce", "fast", "lesion2vec") else ()))
             if name != "dscl":
                 wce("test", folder / name)
         return folder / name

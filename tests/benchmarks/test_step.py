@@ -1,16 +1,19 @@
-"""The paper's training step (ResNet-50, batch 8, 224 px from 512 px), as we run it and written plainly."""
+"""Training steps with ResNet-50, batch 8 and 224 px: the paper's written plainly, as we run it, and fast.yaml's."""
 
 from statistics import median
 
 import timm
 import torch
+import yaml
 from torch.nn import functional as F
 
 from tests.benchmarks.measure import alone, seconds
 from tests.plain import convolved_grid
 from wce_lightning.losses import DSCLLoss
+from wce_lightning.recipes import EXPERIMENTS
 from wce_lightning.training.hardware import device_type, fastest_precision, keep_freed_memory
-from wce_lightning.training.tasks import DSCL
+from wce_lightning.training.optimizers import Optimizer
+from wce_lightning.training.tasks import DSCL, OneStage
 
 DEVICE = device_type()
 
@@ -40,9 +43,19 @@ def plain_step():
     return loss, optimizer
 
 
-def our_step():
+def papers_step():
+    return step_of(DSCL(classes=["a", "b", "c"]))
+
+
+def fast_step():
+    settings = yaml.safe_load((EXPERIMENTS / "fast.yaml").read_text())["model"]["init_args"]
+    settings |= {"backbone": "resnet50", "optimizer": Optimizer(**settings["optimizer"])}
+    return step_of(OneStage(classes=["a", "b", "c"], image_size=224, **settings))
+
+
+def step_of(task):
     keep_freed_memory()
-    task = DSCL(classes=["a", "b", "c"]).to(DEVICE, memory_format=torch.channels_last)
+    task.to(DEVICE, memory_format=torch.channels_last)
     half = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(fastest_precision(DEVICE))
 
     def loss(frames, labels):
@@ -52,10 +65,15 @@ def our_step():
     return loss, task.optimizer.build(task.parameters_by_rate())
 
 
+# Each step, and the side of the frames that its loader hands it.
+STEPS = {"plain": (plain_step, 512), "dscl.yaml": (papers_step, 512), "fast.yaml": (fast_step, 224)}
+
+
 def measure(version):
     torch.manual_seed(0)
-    loss, optimizer = {"plain": plain_step, "ours": our_step}[version]()
-    batch = torch.randint(256, (8, 1, 512, 512, 3), dtype=torch.uint8).to(DEVICE), torch.arange(8, device=DEVICE) % 3
+    build, side = STEPS[version]
+    loss, optimizer = build()
+    batch = torch.randint(256, (8, 1, side, side, 3), dtype=torch.uint8).to(DEVICE), torch.arange(8, device=DEVICE) % 3
 
     def step():
         optimizer.zero_grad()
@@ -67,13 +85,14 @@ def measure(version):
     return median(times[2:]), DEVICE == "cuda" and torch.cuda.max_memory_allocated() / 1e9
 
 
-def test_the_papers_step():
-    results = {}
-    for version in ("plain", "ours"):
-        (time, on_gpu), on_host = alone(measure, version)
-        results[version] = time, on_gpu or on_host
-        print(f"\nThe paper's step, {version}: {time:.3f} s, peak {results[version][1]:.2f} GB", end="")
-    speedup, precision = results["plain"][0] / results["ours"][0], fastest_precision(DEVICE)
-    print(f"\n{speedup:.2f} times as fast, in {precision} on {DEVICE}")
+def test_the_steps():
+    times, peaks, precision = {}, {}, fastest_precision(DEVICE)
+    for version in STEPS:
+        (times[version], on_gpu), on_host = alone(measure, version)
+        peaks[version], speedup = on_gpu or on_host, times["plain"] / times[version]
+        print(f"\nStep, {version}: {times[version]:.3f} s, peak {peaks[version]:.2f} GB, {speedup:.2f} times", end="")
+    print(f"\nOurs ran in {precision} on {DEVICE}")
+    if DEVICE == "cpu":
+        assert times["plain"] / times["fast.yaml"] >= 7
     if (DEVICE, precision) == ("cpu", "bf16-mixed"):
-        assert speedup >= 2.5 and results["ours"][1] < results["plain"][1]
+        assert times["plain"] / times["dscl.yaml"] >= 2.5 and peaks["dscl.yaml"] < peaks["plain"]

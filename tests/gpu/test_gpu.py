@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 
 
 @pytest.mark.parametrize("precision", ["fastest", "16-mixed"])
-@pytest.mark.parametrize("name", ["dscl", "probe", "ce", "sampler", "lesion2vec"])
+@pytest.mark.parametrize("name", ["dscl", "probe", "ce", "fast", "sampler", "lesion2vec"])
 def test_training_and_testing_agree_with_the_cpu(runs, frames, tmp_path, name, precision):
     source = ["--model.encoder", runs("dscl")] if name == "probe" else ["--data.root", frames]
     precision = fastest_precision("cuda") if precision == "fastest" else precision

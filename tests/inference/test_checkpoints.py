@@ -9,6 +9,7 @@ import torch
 
 from tests.helpers import read_csv, read_json, refused, wce
 from wce_lightning.inference.checkpoint import read_checkpoint
+from wce_lightning.inference.predictor import Predictor
 
 RELEASED = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*"))
 
@@ -65,3 +66,7 @@ def test_what_a_release_stored_still_opens(released, tmp_path, monkeypatch):
     wce("fit", "--out", "run", "--resume", "--data.root", "frames", "--trainer.max_epochs", 3)
     assert read_csv(Path("run/metrics.csv"))["epoch"].tolist() == [0, 1, 2, 3]
     assert read_json(Path("run/run.json"))["finished"]
+
+
+def test_a_stored_model_keeps_the_name_that_its_scans_know_it_by():
+    assert Predictor.load(RELEASED[0] / "run").fingerprint == "88d30285612339a8"

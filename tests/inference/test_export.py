@@ -10,7 +10,7 @@ from tests.helpers import finish, picture, read_json, refused, save, start, wce
 from wce_lightning.inference.predictor import Predictor
 
 
-@pytest.mark.parametrize("name", ["dscl", "probe", "ce", "sampler", "lesion2vec"])
+@pytest.mark.parametrize("name", ["dscl", "probe", "ce", "fast", "sampler", "lesion2vec"])
 def test_exported_and_native_models_agree(runs, frames, tmp_path, name):
     model = runs(name)
     if name == "ce":  # and with it an enrolled model

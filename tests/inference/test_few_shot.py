@@ -25,7 +25,7 @@ def test_too_many_shots_are_refused_with_the_counts(runs, tmp_path):
     assert "normal has 10 frames in 2 groups" in refused("fewshot", runs("ce"), "--out", tmp_path)
 
 
-@pytest.mark.parametrize("name", ["ce", "lesion2vec"])
+@pytest.mark.parametrize("name", ["ce", "fast", "lesion2vec"])
 def test_five_examples_teach_a_class_and_leave_the_model_alone(runs, frames, tmp_path, name):
     before = (runs(name) / "last.ckpt").read_bytes()
     wce("enroll", runs(name), polyps(tmp_path / "new" / "=polyp", range(5)).parent, "--out", tmp_path / "new.ckpt")

@@ -25,7 +25,7 @@ def test_every_experiment_leaves_a_whole_run(runs, name):
     assert load_model(run).origin.fingerprints == record["fingerprints"]
 
 
-@pytest.mark.parametrize("name", ["ce", "lesion2vec"])
+@pytest.mark.parametrize("name", ["ce", "fast", "lesion2vec"])
 def test_a_model_learns(runs, name):
     assert read_json(runs(name) / "metrics.json")["accuracy"] > 0.8
 
@@ -155,6 +155,9 @@ def test_warnings_come_for_a_slow_recipe_accumulation_and_a_leak(frames, tmp_pat
         ("ce", "--model.pretrained true", "--model.weights FILE"),
         ("ce", "--config missing.yaml", "missing.yaml does not exist"),
         ("ce", "--trainer.accelerator abacus", "abacus"),
+        ("fast", "--model.rotations 8", "from 1 to 4"),
+        ("fast", "--model.backbone test_vit", "set model.stages to 0"),
+        ("fast", "--model.stages 0 --model.second_view zoom", "Set model.stages from 1 to 4"),
         ("probe", "", "encoder"),
         ("lesion2vec", "--data.unseen polyp", "vascular (50 frames)"),
         ("lesion2vec", "--data.frames_per_class 1", "holds no triplet"),

@@ -12,7 +12,7 @@ from wce_lightning.cli import main
 from wce_lightning.training.tasks import DSCL, Triplet
 
 TASKS = {"dscl": DSCL, "triplet": Triplet}
-EXPERIMENTS = ("dscl", "probe", "ce", "sampler", "lesion2vec")
+EXPERIMENTS = ("dscl", "probe", "ce", "fast", "sampler", "lesion2vec")
 
 
 def task_and_batch(name):

@@ -134,7 +134,8 @@ def load_augmentor(model: str | Path) -> SaliencyAugmentor:
     content = read_checkpoint(model)
     if "augmentor" not in content["wce"]:
         raise InputError(
-            f"{checkpoint_path(model)} holds no Saliency Augmentor. Name a run of dscl.yaml, not its probe."
+            f"{checkpoint_path(model)} holds no Saliency Augmentor. Name a run of dscl.yaml (not its probe), "
+            "or one of fast.yaml with model.stages above 0."
         )
     with _as_written(model):
         augmentor = SaliencyAugmentor(**content["wce"]["augmentor"])

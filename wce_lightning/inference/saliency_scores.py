@@ -1,6 +1,7 @@
 """How well saliency maps agree with lesion masks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import pandas as pd
 import torch
@@ -8,9 +9,29 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from wce_lightning.data.preprocessing import Preprocessing
+from wce_lightning.evaluation.lesions import normal_classes
+from wce_lightning.inference.checkpoint import TrainedModel, load_augmentor
+from wce_lightning.models.activation import activation_map
 from wce_lightning.models.network import to_images
-from wce_lightning.models.saliency import SaliencyAugmentor
 from wce_lightning.models.zoom import GRID, zoom
+
+Mapper = Callable[[Tensor], dict[str, Tensor]]  # one large image `[1, 3, S, S]` to its maps `[31, 31]`, by name
+
+
+def mapper(run: str | Path, model: TrainedModel) -> Mapper:
+    """The activation map of a classifier on a shortened backbone, or else the four maps of the run's Augmentor."""
+    network, architecture = model.network, model.network.architecture
+    if not architecture.stages or network.classifier is None:
+        augmentor = load_augmentor(run)
+        return lambda image: {f"stage_{n}": one for n, one in enumerate(augmentor(image).saliency[0], 1)}
+    classifier, classes = network.classifier, model.classes[: architecture.classes]
+    normal = [classes.index(name) for name in normal_classes(classes)]
+
+    def activation(image: Tensor) -> dict[str, Tensor]:
+        small = F.interpolate(image, architecture.image_size, mode="area")
+        return {f"stage_{architecture.stages}": activation_map(small, network.encode(small), classifier, normal)[0]}
+
+    return activation
 
 
 def agreement(maps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
@@ -29,14 +50,12 @@ def mean_mask(frames: pd.DataFrame, preprocessing: Preprocessing) -> Tensor | No
 
 
 @torch.inference_mode()
-def score_frames(
-    augmentor: SaliencyAugmentor, frames: pd.DataFrame, preprocessing: Preprocessing, usual: Tensor
-) -> pd.DataFrame:
+def score_frames(to_maps: Mapper, frames: pd.DataFrame, preprocessing: Preprocessing, usual: Tensor) -> pd.DataFrame:
     """A row for each map of each frame whose mask marks a lesion. Two maps see no pixels: `usual` and a uniform one."""
     rows = []
     for frame, mask in _lesions(frames, preprocessing):
         pixels = torch.from_numpy(preprocessing.load(frame["file"]))
-        maps = {f"stage_{n}": one for n, one in enumerate(augmentor(to_images(pixels[None])).saliency[0], 1)}
+        maps = to_maps(to_images(pixels[None]))
         maps |= {"uniform": torch.full_like(usual, 1 / GRID**2), "mean_mask": usual}
         for name, inside, enlargement in zip(maps, *agreement(torch.stack(list(maps.values())), mask), strict=True):
             rows.append((frame["path"], frame["group"], name, float(inside), float(enlargement)))

@@ -47,8 +47,8 @@ class Backbone(nn.Module):
         self.model.train()
         if stages and len({maps.shape[2] for maps in self._as_channels_first(output)}) < stages:
             raise InputError(
-                f"Saliency needs a backbone with four stages of falling resolution, and {name} has none at "
-                f"{image_size} px. Set model.saliency_backbone to one that has, such as resnet18."
+                f"{name} has no four stages of falling resolution at {image_size} px. For a saliency zoom, set "
+                "model.saliency_backbone to one that has, such as resnet18. With fast.yaml, set model.stages to 0."
             )
         self.widths = [maps.shape[1] for maps in self._as_channels_first(output)] if stages else [output.shape[1]]
         self.width: int = self.widths[-1]

@@ -24,6 +24,22 @@ class Views(NamedTuple):
     stage_logits: list[Tensor]  # the same from each evidence map, which learns by them
 
 
+def lit_cells(images: Tensor) -> Tensor:
+    """`[B, 961]`, true inside the field of view, and everywhere in a black frame."""
+    lit = F.adaptive_avg_pool2d(images, GRID).mean(1).flatten(1) > _DARK
+    return lit | ~lit.any(1, keepdim=True)
+
+
+def above_average(scores: Tensor, lit: Tensor) -> Tensor:
+    """Scores `[B, 961]` to a map `[B, 31, 31]` that weighs the `lit` cells which score above their mean."""
+    count = lit.sum(1, keepdim=True)
+    above = (scores - (scores * lit).sum(1, keepdim=True) / count) * lit
+    # Standard scores ignore the features' scale, so unlike a softmax they do not collapse as it grows.
+    variance = above.square().sum(1, keepdim=True) / count
+    weights = above.relu().square() / variance.clamp(min=1e-12) + _FLOOR
+    return F.normalize(weights, p=1).unflatten(1, (GRID, GRID))
+
+
 class SaliencyMap(nn.Module):
     """A stage's features to a distribution over the 31 x 31 cells."""
 
@@ -63,12 +79,8 @@ class EvidenceMap(nn.Module):
             count = lit.sum(1, keepdim=True)
             pooled = cells.masked_fill(~lit[:, None], -torch.inf).logsumexp(2) - count.log()
             scores = cells.detach()[:, self.lesion].logsumexp(1)
-            above = (scores - (scores * lit).sum(1, keepdim=True) / count) * lit
-            # Standard scores ignore the features' scale, so unlike a softmax they do not collapse as it grows.
-            variance = above.square().sum(1, keepdim=True) / count
-            weights = above.relu().square() / variance.clamp(min=1e-12) + _FLOOR
             assert self.conv.bias is not None
-            return F.normalize(weights, p=1).unflatten(1, (GRID, GRID)), pooled.where(self.lesion, self.conv.bias)
+            return above_average(scores, lit), pooled.where(self.lesion, self.conv.bias)
 
 
 class SaliencyAugmentor(nn.Module):
@@ -110,8 +122,7 @@ class SaliencyAugmentor(nn.Module):
         # Detached: the backbone learns from its own cross-entropy alone.
         pairs = [(to_map, stage.detach()) for to_map, stage in zip(self.maps, stages, strict=True)]
         if self.by_evidence:
-            lit = F.adaptive_avg_pool2d(anchor, GRID).mean(1).flatten(1) > _DARK
-            lit |= ~lit.any(1, keepdim=True)
+            lit = lit_cells(anchor)
             maps, stage_logits = zip(*(to_map(stage, lit) for to_map, stage in pairs), strict=True)
         else:
             maps, stage_logits = tuple(to_map(stage) for to_map, stage in pairs), ()

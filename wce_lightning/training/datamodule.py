@@ -174,6 +174,12 @@ class FrameDataModule(LightningDataModule):
         files = self.frames["train"]["file"].iloc[rows].tolist()
         return self._loader(FrameCache(files, self.preprocessing, self.cache_gb, share=0.15)), rows
 
+    def plain_sample(self, count: int) -> torch.Tensor:
+        """At most `count` training frames `[N, S, S, 3]` without augmentation, with the classes mixed as in batches."""
+        labels, files = self.labels["train"], self.frames["train"]["file"]
+        draws = TrainingBatches(np.arange(len(labels)), labels, count, lambda: 0, self.seed, self.balance)
+        return torch.from_numpy(np.stack([self.preprocessing.load(files.iloc[row]) for row, *_ in next(iter(draws))]))
+
     def origin(self) -> Origin:
         def numbers(name: str, role: str) -> torch.Tensor:
             return torch.tensor(self.fold.column(name, role))

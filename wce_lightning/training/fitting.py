@@ -18,7 +18,7 @@ from wce_lightning.training.progress import Progress
 from wce_lightning.training.recorder import Recorder, WholeCheckpoints
 from wce_lightning.training.run_folder import CONFIG, RECORD, is_used, provenance, refuse_changes
 from wce_lightning.training.settings import FitSettings
-from wce_lightning.training.tasks import DSCL, Triplet
+from wce_lightning.training.tasks import DSCL, OneStage, Triplet
 from wce_lightning.training.tracking import Tracker, tracked
 
 
@@ -78,7 +78,9 @@ def _require_resumable(checkpoint: Path, max_epochs: int | None) -> None:
 
 def _remarks(settings: FitSettings) -> list[str]:
     remarks = []
-    if settings.trainer.accumulate_grad_batches > 1 and isinstance(settings.model, DSCL | Triplet):
+    task = settings.model
+    contrastive = isinstance(task, DSCL | Triplet) or (isinstance(task, OneStage) and task.second_view is not None)
+    if settings.trainer.accumulate_grad_batches > 1 and contrastive:
         remarks.append(
             "Warning: gradient accumulation does not enlarge a contrastive batch; each loss still sees one batch. "
             "Use more devices, or model.checkpoint_activations with a larger data.batch_size."

@@ -154,8 +154,14 @@ class Task(LightningModule):
         for buffer, before in kept:
             buffer.copy_(before)
 
+    def settle_statistics(self) -> None:
+        """Runs before each validation. All ranks must validate with the BatchNorm statistics that are saved."""
+        if self.trainer.world_size > 1:
+            for buffer in self.network.buffers():
+                torch.distributed.broadcast(buffer, 0)
+
     def on_validation_start(self) -> None:
-        self._share_statistics()
+        self.settle_statistics()
 
     def validation_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> None:
         self._validation.append(self._embed(*batch))
@@ -170,7 +176,7 @@ class Task(LightningModule):
         """Validate outside Lightning's loop: before the first step, or if it skipped the last epoch."""
         modes = {module: module.training for module in self.modules()}
         self.eval()
-        self._share_statistics()
+        self.settle_statistics()
         self._assess(self._embed_all(self.data.val_dataloader()))
         for module, mode in modes.items():
             module.training = mode
@@ -216,12 +222,6 @@ class Task(LightningModule):
         # In fp32, as in `predict`: stored embeddings and thresholds must hold there.
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
             return rows, *self.network(frames)
-
-    def _share_statistics(self) -> None:
-        """Each rank has its own BatchNorm statistics; all must validate with those that are saved."""
-        if self.trainer.world_size > 1:
-            for buffer in self.network.buffers():
-                torch.distributed.broadcast(buffer, 0)
 
     def _backbones(self) -> list[Backbone]:
         return [module for module in self.modules() if isinstance(module, Backbone)]

@@ -40,12 +40,13 @@ class LinearProbe(Classifier):
                 f"{encoder} was trained at {base.image_size} px, but data.image_size is {self.image_size}. "
                 "Leave it out, or give the probe the overlays that the encoder had."
             )
-        self.network = Network(Architecture(base.backbone, self.image_size, len(self.classes), sampler=base.sampler))
+        self.network = Network(replace(base, classes=len(self.classes), embedding_size=0, normalize=True))
         if base.sampler:
             self.needs = Needs(passes=2, large_in_training=True, large_in_testing=True)
         if source:
             self.weights = None
-            frozen = {k: w for k, w in source.network.state_dict().items() if k.startswith(("encoder.", "sampler."))}
+            heads = ("classifier.", "embedding.")
+            frozen = {name: w for name, w in source.network.state_dict().items() if not name.startswith(heads)}
             self.network.load_state_dict(frozen, strict=False)
         for name, parameter in self.network.named_parameters():
             parameter.requires_grad = name.startswith("classifier.")

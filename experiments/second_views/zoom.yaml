@@ -1,0 +1,6 @@
+# fast.yaml with DSCL on each frame and its zoom. Give it after fast.yaml, and halve the epochs for equal time.
+model:
+  init_args:
+    second_view: zoom
+data:
+  batch_size: 8

@@ -1,0 +1,109 @@
+"""Our own recipe: a classifier in one stage, on whitened colours and a shortened backbone."""
+
+from collections.abc import Iterable
+from math import ceil
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.optim.swa_utils import update_bn
+
+from wce_lightning.errors import InputError
+from wce_lightning.evaluation.lesions import normal_classes
+from wce_lightning.losses import DSCLLoss
+from wce_lightning.models.activation import activation_map
+from wce_lightning.models.network import Architecture, Network, to_images
+from wce_lightning.models.zoom import zoom
+from wce_lightning.training.datamodule import FrameDataModule, Needs
+from wce_lightning.training.tasks.classifiers import Classifier
+
+_PLAIN_FRAMES = 512  # that set the whitening and BatchNorm's statistics
+_PROJECTION_SIZE = 128
+
+
+class OneStage(Classifier):
+    """Cross-entropy, with DSCL on a second view if one is asked for.
+
+    Args:
+        stages: How many of the backbone's four stages are kept. 0 keeps any backbone whole, such as a ViT.
+        whiten: Whiten the colours, by those of the training frames.
+        rotations: Quarter turns of a frame that are averaged outside training. Each costs one pass.
+        second_view: Another `plain` augmentation of each frame, or a `zoom` by the classifier's activation map.
+        contrastive_weight: Of DSCL beside cross-entropy, with a second view.
+        temperature: Of DSCL.
+    """
+
+    def __init__(
+        self,
+        stages: int = 3,
+        whiten: bool = True,
+        rotations: int = 4,
+        second_view: Literal["plain", "zoom"] | None = None,
+        contrastive_weight: float = 0.25,
+        temperature: float = 0.07,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        for name, value, lowest in (("stages", stages, 0), ("rotations", rotations, 1)):
+            if not lowest <= value <= 4:
+                raise InputError(f"model.{name} is {value}. Use a value from {lowest} to 4.")
+        if not contrastive_weight >= 0:
+            raise InputError(f"model.contrastive_weight is {contrastive_weight}. Use a number from 0 up.")
+        if second_view == "zoom" and not stages:
+            raise InputError("model.second_view zoom needs the cells of a stage. Set model.stages from 1 to 4.")
+        self.network = Network(
+            Architecture(
+                self.backbone, self.image_size, len(self.classes), whiten=whiten, stages=stages, rotations=rotations
+            )
+        )
+        assert self.network.classifier is not None
+        nn.init.zeros_(self.network.classifier.weight)  # a random head's first gradients would undo the pretraining
+        self.second_view, self.contrastive_weight = second_view, contrastive_weight
+        if second_view:
+            self.projector = nn.Linear(self.network.encoder.width, _PROJECTION_SIZE)
+            self.contrastive = DSCLLoss(temperature)
+            self.needs = Needs(views=2, passes=2) if second_view == "plain" else Needs(passes=2, large_in_training=True)
+        self._normal = [self.classes.index(name) for name in normal_classes(self.classes)]
+
+    def prepare(self, data: FrameDataModule, fresh: bool = True) -> None:
+        super().prepare(data, fresh)
+        self._plain = data.plain_sample(_PLAIN_FRAMES)
+        if fresh and self.network.whitening:
+            self.network.whitening.fit(to_images(self._plain[:, ::4, ::4]))
+
+    def losses(self, frames: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        if not self.second_view:
+            return super().losses(frames, labels)
+        assert self.network.classifier is not None
+        features = self._two_views(to_images(frames.flatten(0, 1)))
+        labels = labels.repeat_interleave(2)
+        projected = self.across_devices(self.projector(features).float())
+        return {
+            "cross_entropy": self.cross_entropy(self.network.classifier(features), labels),
+            "contrastive": self.contrastive_weight * self.contrastive(projected, self.across_devices(labels)),
+        }
+
+    def parameters_by_rate(self) -> dict[str, Iterable[nn.Parameter]]:
+        parts = super().parameters_by_rate()
+        if self.second_view:
+            parts["head_lr"] = [*parts["head_lr"], *self.projector.parameters()]
+        return parts
+
+    def settle_statistics(self) -> None:
+        # Rotating and cropping blur a frame, so the statistics of training batches do not fit plain frames.
+        batches = self._plain.tensor_split(ceil(len(self._plain) / max(32, self.data.batch_size)))
+        update_bn(batches, self.network, self.device)
+        super().settle_statistics()
+
+    def _two_views(self, images: Tensor) -> Tensor:
+        """Features `[2 * B, D]`, with each frame's two views side by side."""
+        network = self.network
+        if self.second_view == "plain":
+            return network.pool(network.encode(images))
+        assert network.classifier is not None
+        anchor = F.interpolate(images, self.image_size, mode="area")
+        cells = network.encode(anchor)
+        saliency = activation_map(anchor, cells, network.classifier, self._normal)
+        zoomed = network.encode(zoom(images, saliency[:, None], self.image_size)[:, 0])
+        return torch.stack([network.pool(cells), network.pool(zoomed)], 1).flatten(0, 1)
