@@ -18,8 +18,8 @@ model:
       schedule: cosine
       warmup: 0.1
 data:
-  image_size: 112
-  source_size: 224
+  image_size: 128
+  source_size: 256
   batch_size: 16
   balance: 0.5
   augmentation:

@@ -14,6 +14,7 @@ from wce_lightning.evaluation.lesions import normal_classes
 from wce_lightning.losses import DSCLLoss
 from wce_lightning.models.activation import activation_map
 from wce_lightning.models.network import Architecture, Network, to_images
+from wce_lightning.models.winograd import use_winograd
 from wce_lightning.models.zoom import zoom
 from wce_lightning.training.datamodule import FrameDataModule, Needs
 from wce_lightning.training.tasks.classifiers import Classifier
@@ -57,6 +58,7 @@ class OneStage(Classifier):
                 self.backbone, self.image_size, len(self.classes), whiten=whiten, stages=stages, rotations=rotations
             )
         )
+        use_winograd(self.network)
         assert self.network.classifier is not None
         nn.init.zeros_(self.network.classifier.weight)  # a random head's first gradients would undo the pretraining
         self.second_view, self.contrastive_weight = second_view, contrastive_weight

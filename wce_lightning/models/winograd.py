@@ -1,0 +1,93 @@
+"""3 x 3 convolutions with a quarter of the multiplications, for training on a CPU in fp32.
+
+This is F(4 x 4, 3 x 3) of Lavin and Gray (CVPR 2016): a 6 x 6 tile of the input gives a 4 x 4 tile of the output by 36
+products for each pair of channels, where the direct sum takes 144. PyTorch's CPU convolution has no such path.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+_POINTS = torch.tensor([0, 1, -1, 2, -2], dtype=torch.float64)  # and infinity
+_FEWEST_CHANNELS = 64  # with fewer, the transforms cost more than they save
+
+
+def _evaluation(terms: int) -> Tensor:
+    """`[6, terms]`: a polynomial's coefficients to its values at the six points."""
+    return torch.cat([torch.linalg.vander(_POINTS, N=terms), torch.eye(terms, dtype=torch.float64)[-1:]])
+
+
+# Each acts on both axes of a flattened tile.
+_INPUT, _KERNEL, _OUTPUT = (
+    torch.kron(matrix.contiguous(), matrix.contiguous()).float()
+    for matrix in (_evaluation(6).inverse().T, _evaluation(3), _evaluation(4).T)
+)
+
+
+def _transform(matrix: Tensor, tiles: Tensor) -> Tensor:
+    return torch.bmm(matrix.expand(len(tiles), -1, -1), tiles)
+
+
+def _mix(tiles: Tensor, matrices: Tensor) -> Tensor:
+    """`[N, 36, A]` by `[36, A, B]`. With the 36 outermost, strides are powers of two and collide in the cache."""
+    mixed = tiles.new_empty(len(tiles), 36, matrices.shape[2])
+    torch.bmm(tiles.transpose(0, 1), matrices, out=mixed.transpose(0, 1))
+    return mixed
+
+
+class _Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, maps: Tensor, weight: Tensor) -> Tensor:
+        count, channels, height, width = maps.shape
+        windows = F.pad(maps.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1)).unfold(1, 6, 4).unfold(2, 6, 4)
+        tiles = _transform(_INPUT, windows.movedim(3, -1).reshape(-1, 36, channels))
+        kernels = _transform(_KERNEL, weight.permute(0, 2, 3, 1).reshape(-1, 9, channels)).transpose(0, 1)
+        context.save_for_backward(tiles, kernels)
+        blocks = _transform(_OUTPUT, _mix(tiles, kernels.mT)).view(count, height // 4, width // 4, 4, 4, -1)
+        output = torch.empty(count, len(weight), height, width, memory_format=torch.channels_last)
+        _blocks(output).copy_(blocks)
+        return output
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        tiles, kernels = context.saved_tensors
+        count, outputs, height, width = gradient.shape
+        rows, columns, channels = height // 4, width // 4, tiles.shape[2]
+        products = _transform(_OUTPUT.T, _blocks(gradient).reshape(-1, 16, outputs))
+        by_weight = _transform(_KERNEL.T, _mix(products.permute(2, 1, 0), tiles.transpose(0, 1)))
+        windows = _transform(_INPUT.T, _mix(products, kernels)).view(count, rows, columns, 6, 6, -1).transpose(2, 3)
+        # A window reaches two cells into the next one, on each axis.
+        padded = gradient.new_zeros(count, rows + 1, 4, columns + 1, 4, channels)
+        padded[:, :-1, :, :-1] = windows[:, :, :4, :, :4]
+        padded[:, 1:, :2, :-1] += windows[:, :, 4:, :, :4]
+        padded[:, :-1, :, 1:, :2] += windows[:, :, :4, :, 4:]
+        padded[:, 1:, :2, 1:, :2] += windows[:, :, 4:, :, 4:]
+        by_maps = padded.view(count, height + 4, width + 4, channels)[:, 1 : height + 1, 1 : width + 1].contiguous()
+        return by_maps.permute(0, 3, 1, 2), by_weight.view(outputs, 3, 3, channels).permute(0, 3, 1, 2)
+
+
+def _blocks(maps: Tensor) -> Tensor:
+    """A view of `[B, C, H, W]` as `[B, H / 4, W / 4, 4, 4, C]`."""
+    return maps.unflatten(3, (-1, 4)).unflatten(2, (-1, 4)).permute(0, 2, 4, 3, 5, 1)
+
+
+class _Conv2d(nn.Conv2d):
+    def forward(self, maps: Tensor) -> Tensor:
+        in_fp32_on_cpu = maps.is_cpu and maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if self.training and in_fp32_on_cpu and maps.shape[2] % 4 == maps.shape[3] % 4 == 0:
+            return _Convolution.apply(maps, self.weight)
+        return super().forward(maps)
+
+
+def use_winograd(model: nn.Module) -> None:
+    """Switch the convolutions that gain by it. Their weights, and all that they do outside training, stay the same."""
+    for conv in model.modules():
+        if (
+            type(conv) is nn.Conv2d
+            and (conv.kernel_size, conv.stride, conv.padding, conv.dilation) == ((3, 3), (1, 1), (1, 1), (1, 1))
+            and (conv.groups, conv.padding_mode, conv.bias) == (1, "zeros", None)
+            and min(conv.in_channels, conv.out_channels) >= _FEWEST_CHANNELS
+        ):
+            conv.__class__ = _Conv2d
