@@ -27,5 +27,5 @@ data:
     vertical_flip: true
     rotate: true
 trainer:
-  max_epochs: 24
-  check_val_every_n_epoch: 4
+  max_epochs: 40
+  check_val_every_n_epoch: 8
