@@ -68,5 +68,13 @@ def test_what_a_release_stored_still_opens(released, tmp_path, monkeypatch):
     assert read_json(Path("run/run.json"))["finished"]
 
 
+def test_a_stored_run_of_the_fast_recipe_predicts_the_same_and_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(RELEASED[0], tmp_path / "moved"))
+    wce("test", "fast", "--data.root", "frames", "--out", "again")
+    pd.testing.assert_frame_equal(*(read_csv(Path(run, "predictions.csv")) for run in ("again", "fast")), atol=1e-4)
+    wce("fit", "--out", "fast", "--resume", "--data.root", "frames", "--trainer.max_epochs", 3)
+    assert read_csv(Path("fast/metrics.csv"))["epoch"].tolist() == [0, 1, 2, 3]
+
+
 def test_a_stored_model_keeps_the_name_that_its_scans_know_it_by():
     assert Predictor.load(RELEASED[0] / "run").fingerprint == "88d30285612339a8"
