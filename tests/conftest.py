@@ -1,5 +1,6 @@
 """Generated frames and tiny trained runs that the tests share. Tests copy a run before they change it."""
 
+import math
 import os
 import shutil
 from pathlib import Path
@@ -11,12 +12,21 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
 
 from tests.helpers import LEARNS, fit, wce
+from wce_lightning import console
 from wce_lightning.data.phantom import write_phantom
+from wce_lightning.training import progress
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["WCE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def no_timed_lines(monkeypatch):
+    """What a command prints in a test must not depend on how busy the machine is."""
+    for module in (console, progress):
+        monkeypatch.setattr(module, "_LOG_EVERY_SECONDS", math.inf)
 
 
 @pytest.fixture(scope="session")
