@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from wce_lightning.errors import InputError, some
 from wce_lightning.models import hub
 from wce_lightning.models.cutting import BUILD_ERRORS, last_four, remove_unused, stage_indices
+from wce_lightning.models.depthwise import use_quick_depthwise
 from wce_lightning.models.weight_files import find_backbone, plain_name
 
 ALEXNET = "alexnet"
@@ -67,6 +68,7 @@ class Backbone(nn.Module):
                 "Change model.backbone or data.image_size" + (", or set model.stages to 0." if stages else ".")
             ) from error
         self.model.train()
+        use_quick_depthwise(self.model)
         if not zero_last_scale:
             for layer in self.model.modules():
                 if isinstance(layer, nn.BatchNorm2d) and layer.affine:
