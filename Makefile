@@ -53,7 +53,7 @@ test-kills test-installs: test-%: $(READY)
 bench: $(READY)
 	$(BIN)/pytest --quiet --capture=no -W ignore tests/benchmarks$(if $(BENCH),/test_$(BENCH).py)
 
-# KEEP="runs/strong strong-grouped" first keeps that folder's finished folds under that name.
+# KEEP="runs/strong strong-grouped" first keeps that folder's tested folds under that name.
 results: $(READY)
 	$(BIN)/python results/build.py "$(DATA)" $(KEEP)
 

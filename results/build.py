@@ -1,11 +1,12 @@
 """Rebuild the tables of kept runs in the README and in docs/results.md, from their predictions and CrohnIPI's labels.
 
-python results/build.py DATA            rewrites the tables
-python results/build.py DATA CV NAME    first keeps the finished folds of the folder CV as results/NAME
+python results/build.py DATA             rewrites the tables
+python results/build.py DATA RUN NAME    first keeps a tested run, or the finished folds of `wce cv`, as results/NAME
 """
 
 import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,65 +20,112 @@ HERE = Path(__file__).parent
 PAGES = (HERE.parent / "README.md", HERE.parent / "docs" / "results.md")
 TABLE = re.compile(r"(<!-- make results -->\n).*?(<!-- end -->)", re.DOTALL)
 HEADER = """\
-| Run | Split | Folds | Accuracy | Balanced accuracy | Lesion or normal | Lesion AUROC | Specificity |
-|---|---|---|--:|--:|--:|--:|--:|
+| Folds | Run | Accuracy | Balanced accuracy | Lesion or normal | Lesion AUROC | Specificity |
+|---|---|--:|--:|--:|--:|--:|
 """
 
 
-def keep(cv: Path, name: str) -> None:
+@dataclass(frozen=True)
+class Kept:
+    split: str
+    planned: int  # folds
+    probabilities: pd.DataFrame  # by fold and path, with a column for each class
+
+    @property
+    def folds(self) -> tuple[int, ...]:
+        return tuple(sorted(self.probabilities.index.unique("fold")))
+
+
+def keep(run: Path, folder: Path) -> None:
     """File names, folds and probabilities. The labels stay with the data set, under its own terms."""
-    folder, config = HERE / name, yaml.safe_load((cv / "config.yaml").read_bytes())
-    config["data"]["root"] = "data/DataCrohnIPI"
+    config = yaml.safe_load((run / "config.yaml").read_bytes())
+    config["data"] |= {"root": "data/DataCrohnIPI", "fold": None}
     config["trainer"]["default_root_dir"] = None
+    if "teacher" in (settings := config["model"]["init_args"]):
+        settings["teacher"] = "runs/teacher"
     if (kept := folder / "config.yaml").exists() and _recipe(yaml.safe_load(kept.read_bytes())) != _recipe(config):
         sys.exit(f"{folder} holds folds of other settings. Choose another name.")
-    if not (finished := sorted(cv.glob("fold-*/metrics.json"))):
-        sys.exit(f"{cv} holds no finished fold.")
+    if not (finished := [*run.glob("fold-*/metrics.json")] or [*run.glob("metrics.json")]):
+        sys.exit(f"{run} holds no finished fold. Score a single run with `wce test` first.")
     folder.mkdir(exist_ok=True)
     kept.write_text(yaml.safe_dump(config, sort_keys=False))
     for metrics in finished:
         rows = pd.read_csv(metrics.with_name("predictions.csv")).filter(regex="^(path|fold|p_.*)$")
-        rows.to_csv(folder / f"{metrics.parent.name}.csv", index=False, float_format="%.5g")
+        rows.to_csv(folder / f"fold-{rows['fold'].iloc[0]}.csv", index=False, float_format="%.5g")
 
 
-def table(data: Path) -> str:
-    labels = read_frames(data).frames.set_index("path")["label"]
-    return HEADER + "".join(_row(config.parent, labels) for config in sorted(HERE.glob("*/config.yaml")))
+def read_kept(folder: Path) -> dict[str, Kept]:
+    """Every kept run by its title, and then the ensembles that `ensembles.yaml` names."""
+    runs = {config.parent.name: _read(config.parent) for config in sorted(folder.glob("*/config.yaml"))}
+    ensembles = yaml.safe_load((folder / "ensembles.yaml").read_bytes())
+    return {f"`{name}`": run for name, run in runs.items()} | {
+        " + ".join(f"`{name}`" for name in names): _mean([runs[name] for name in names]) for names in ensembles
+    }
+
+
+def table(runs: dict[str, Kept], labels: pd.Series) -> str:
+    """A block of rows for each set of folds that some run has. It holds every run that has them all."""
+    blocks = {(run.split, run.planned, run.folds) for run in runs.values()}
+    lines = []
+    for split, planned, folds in sorted(blocks, key=lambda block: (block[0], -len(block[2]), block)):
+        which = f"all {planned}" if len(folds) == planned else f"only {' and '.join(map(str, folds))} of {planned}"
+        for title, run in runs.items():
+            if (run.split, run.planned) == (split, planned) and set(folds) <= set(run.folds):
+                scores = " | ".join(f"{one:.3f}" for one in _scores(run.probabilities.loc[list(folds)], labels))
+                lines.append(f"| {split.capitalize()}, {which} | {title} | {scores} |\n")
+    return HEADER + "".join(lines)
+
+
+def kept_table(data: Path) -> str:
+    return table(read_kept(HERE), read_frames(data).frames.set_index("path")["label"])
 
 
 def rebuilt(page: Path, rows: str) -> str:
     return TABLE.sub(lambda match: match[1] + rows + match[2], page.read_text())
 
 
-def _row(folder: Path, labels: pd.Series) -> str:
-    settings = yaml.safe_load((folder / "config.yaml").read_bytes())["data"]
-    rows = pd.concat(map(pd.read_csv, sorted(folder.glob("fold-*.csv"))), ignore_index=True)
-    truth, predicted = labels[rows["path"]].to_numpy(), rows.filter(regex="^p_").idxmax(axis=1).str[2:].to_numpy()
-    lesion, score = truth != "N", rows.filter(regex="^p_").drop(columns="p_N").sum(axis=1)
+def _read(folder: Path) -> Kept:
+    data = yaml.safe_load((folder / "config.yaml").read_bytes())["data"]
+    rows = pd.concat(map(pd.read_csv, sorted(folder.glob("fold-*.csv")))).set_index(["fold", "path"])
+    planned = 5 if data["split"] == "official" else data["folds"]
+    return Kept(data["split"], planned, rows.rename(columns=lambda name: name.removeprefix("p_")))
+
+
+def _mean(members: list[Kept]) -> Kept:
+    """On the folds that all members have, as in `wce ensemble`."""
+    folds = sorted(set.intersection(*(set(one.folds) for one in members)))
+    mean = sum(one.probabilities.loc[folds] for one in members) / len(members)
+    if not folds or mean.isna().any(axis=None):
+        sys.exit("The members of an ensemble in ensembles.yaml need a fold in common, with the same frames.")
+    return Kept(members[0].split, members[0].planned, mean)
+
+
+def _scores(probabilities: pd.DataFrame, labels: pd.Series) -> tuple[float, ...]:
+    truth = labels[probabilities.index.get_level_values("path")].to_numpy()
+    predicted = probabilities.idxmax(axis=1).to_numpy()
+    lesion, score = truth != "N", probabilities.drop(columns="N").sum(axis=1)
     false_alarms, sensitivity, _ = roc_curve(lesion, score, drop_intermediate=False)
-    scores = (
+    return (
         accuracy_score(truth, predicted),
         recall_score(truth, predicted, labels=np.unique(truth), average="macro"),
         accuracy_score(lesion, predicted != "N"),
         roc_auc_score(lesion, score),
         1 - false_alarms[np.argmax(sensitivity >= 0.95)],
     )
-    done, folds = sorted(rows["fold"].unique()), 5 if settings["split"] == "official" else settings["folds"]
-    which = f"all {folds}" if len(done) == folds else f"only {' and '.join(map(str, done))} of {folds}"
-    return f"| `{folder.name}` | {settings['split']} | {which} | {' | '.join(f'{one:.3f}' for one in scores)} |\n"
 
 
 def _recipe(config: dict) -> tuple:
-    """Folds may come from different machines, and so in different precisions."""
-    return config["model"], config["data"], config["trainer"]["max_epochs"], config["seed_everything"]
+    """Folds may come from different machines, and so in different precisions, compiled or not."""
+    model = config["model"]["class_path"], config["model"]["init_args"] | {"compile": None}
+    return model, config["data"], config["trainer"]["max_epochs"], config["seed_everything"]
 
 
 if __name__ == "__main__":
     if len(sys.argv) not in (2, 4):
         sys.exit(__doc__)
     if len(sys.argv) == 4:
-        keep(Path(sys.argv[2]), sys.argv[3])
-    made = table(Path(sys.argv[1]))
+        keep(Path(sys.argv[2]), HERE / sys.argv[3])
+    made = kept_table(Path(sys.argv[1]))
     for one in PAGES:
         one.write_text(rebuilt(one, made))
     print(made)

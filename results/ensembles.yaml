@@ -1,0 +1,2 @@
+# Kept runs whose probabilities `make results` averages. Name the members before you see their test scores.
+- [strong-grouped, fast-6-epochs-grouped]
