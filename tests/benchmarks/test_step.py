@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from tests.benchmarks.measure import against, alone, seconds
 from tests.plain import convolved_grid
 from wce_lightning.losses import DSCLLoss
+from wce_lightning.models import backbones
 from wce_lightning.recipes import EXPERIMENTS
 from wce_lightning.training.hardware import device_type, fastest_precision, keep_freed_memory
 from wce_lightning.training.optimizers import Optimizer
@@ -86,19 +87,36 @@ def measure(version):
     return median(times[2:]), DEVICE == "cuda" and torch.cuda.max_memory_allocated() / 1e9
 
 
-def test_winograd():
-    """fast.yaml as shipped, with and without. The two take turns, so that a busy moment slows both."""
-    settings = yaml.safe_load((EXPERIMENTS / "fast.yaml").read_text())["model"]["init_args"]
-    tasks = [OneStage(classes=["a", "b"], image_size=128, winograd=on, **settings) for on in (False, True)]
-    steps = [step_of(task)[0] for task in tasks]
-    batch = torch.randint(256, (16, 1, 128, 128, 3), dtype=torch.uint8).to(DEVICE), torch.arange(16, device=DEVICE) % 2
+def shipped(recipe, **changes):
+    config = yaml.safe_load((EXPERIMENTS / recipe).read_text())
+    return OneStage(
+        classes=["a", "b"], image_size=config["data"]["image_size"], **config["model"]["init_args"] | changes
+    )
+
+
+def gain(without, ours, count):
+    """How many times as fast a step is. The two tasks take turns, so that a busy moment slows both."""
+    steps, size = [step_of(task)[0] for task in (without, ours)], ours.image_size
+    frames = torch.randint(256, (count, 1, size, size, 3), dtype=torch.uint8)
+    batch = frames.to(DEVICE), torch.arange(count, device=DEVICE) % 2
 
     def run(step):
         (loss := step(*batch)).backward()
         assert loss.isfinite()
 
     rounds = [[seconds(partial(run, step)) for step in steps] for _ in range(12)][2:]
-    print(f"\nWinograd's convolution: {median(off / on for off, on in rounds):.2f} times as fast")
+    return median(off / on for off, on in rounds)
+
+
+def test_winograd():
+    ratio = gain(shipped("fast.yaml", winograd=False), shipped("fast.yaml"), 16)
+    print(f"\nWinograd's convolution: {ratio:.2f} times as fast")
+
+
+def test_depthwise(monkeypatch):
+    ours = shipped("strong.yaml")
+    monkeypatch.setattr(backbones, "use_quick_depthwise", lambda model: None)
+    print(f"\nThe depthwise gradient: {gain(shipped('strong.yaml'), ours, 32):.2f} times as fast")
 
 
 def test_the_steps():

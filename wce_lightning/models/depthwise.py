@@ -1,7 +1,7 @@
 """A quicker gradient for the weights of wide depthwise convolutions, such as ConvNeXt's, for training on a CPU.
 
-PyTorch's CPU backend has fast depthwise kernels for the output and for the input's gradient, but none for that of weights
-wider than 3. That gradient is itself a depthwise convolution: of each map, with the map's own gradient as the kernel.
+PyTorch's CPU backend has fast depthwise kernels for the output and for the input's gradient, but not for that of such
+weights. That gradient is itself a depthwise convolution: of each map, with its output's gradient as the kernel.
 """
 
 from typing import Any
