@@ -4,10 +4,13 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from PIL import Image
 from scipy.spatial.distance import cdist
 
-from tests.helpers import picture, save
+from tests.helpers import picture, save, wce
 from tests.untrained import batch, untrained
+from wce_lightning.data.phantom import write_phantom
+from wce_lightning.files import read_json
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.inference.export import quantised, to_onnx
 from wce_lightning.inference.familiarity import fit_familiarity
@@ -59,6 +62,16 @@ def test_rounding_does_not_make_the_training_frames_unfamiliar(tmp_path, roundin
         session = onnxruntime.InferenceSession(quantised(to_onnx(model), model, files).SerializeToString(), options)
         (rounded,) = session.run(["strangeness"], {"frames": frames[:80]})
     assert np.median(rounded / exact) < 1.25
+
+
+@pytest.mark.parametrize(("channels", "warns"), [([0, 1, 2], False), ([2, 1, 0], True)])
+def test_a_test_on_another_cameras_frames_says_so(runs, tmp_path, channels, warns):
+    other = write_phantom(tmp_path / "other", patients=10, frames_per_class=1, size=64, seed=1)
+    for file in other.glob("frames/*"):
+        save(file, np.array(Image.open(file))[..., channels], quality=92)
+    printed = wce("test", runs("fast"), "--data.root", other, "--out", tmp_path / "out")
+    assert ("unlike the training frames" in printed) == warns
+    assert any("100% of these frames" in line for line in read_json(tmp_path / "out/metrics.json")["notes"]) == warns
 
 
 def test_fitting_leaves_a_training_network_as_it_was():

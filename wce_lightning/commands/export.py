@@ -11,6 +11,7 @@ from wce_lightning.inference.export import calibration_files, finished, is_expor
 from wce_lightning.inference.held_out import held_out
 from wce_lightning.inference.runtime import OnnxPredictor
 from wce_lightning.inference.tables import output_table
+from wce_lightning.inference.unfamiliar import is_unfamiliar
 from wce_lightning.outputs import claim_file
 
 
@@ -70,7 +71,7 @@ def _comparison(plain: bytes, int8: bytes, validation: pd.DataFrame | None, trai
             f"{(frames['label'] == after).mean():.3f} in int8. The two differ on {(before != after).sum():,}."
         )
     if "strangeness" in tables[0]:
-        shares = ((table["strangeness"] > 1).mean() for table in tables)
+        shares = (is_unfamiliar(table["strangeness"]).mean() for table in tables)
         text += "\nOf those frames, {:.0%} count as unfamiliar in fp32, and {:.0%} in int8.".format(*shares)
     return text
 

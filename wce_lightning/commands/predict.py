@@ -12,11 +12,11 @@ from wce_lightning.files import write_csv
 from wce_lightning.inference import tables
 from wce_lightning.inference.heatmap_folder import ARRAY, picture_names, write_heatmaps
 from wce_lightning.inference.predictor import Precision, Predictor
+from wce_lightning.inference.unfamiliar import MANY, is_unfamiliar
 from wce_lightning.outputs import Results, claim_file
 from wce_lightning.text import counted
 
 NONE_OF_THESE = "none of these"
-_MANY_UNFAMILIAR = 0.25
 
 
 def predict(
@@ -83,7 +83,7 @@ def _summarise(table: pd.DataFrame, predictor: Predictor, out: Path) -> None:
     predicted = table["predicted"].str.split(";").explode() if predictor.independent else table["predicted"]
     counts = ", ".join(f"{count:,} {name or 'with no label'}" for name, count in predicted.value_counts().items())
     print(f"Wrote {counted(len(table), 'frame')} to {out}: {counts}.")
-    if "strangeness" in table and (unfamiliar := table["strangeness"] > 1).mean() > _MANY_UNFAMILIAR:
+    if "strangeness" in table and (unfamiliar := is_unfamiliar(table["strangeness"])).mean() >= MANY:
         note(
             f"Warning: {unfamiliar.sum():,} of them look unlike the training frames (strangeness above 1), as frames "
             "of another camera do. Do not rely on the model there before testing it on such frames."

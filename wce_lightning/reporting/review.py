@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from wce_lightning.classes import Classes
+from wce_lightning.inference.unfamiliar import is_unfamiliar
 from wce_lightning.reporting.pages import write_page
 from wce_lightning.studies.overlays import HEATMAPS
 from wce_lightning.studies.scan_folder import FRAMES, REVIEW
@@ -58,7 +59,9 @@ def _read_frames(folder: Path, classes: Classes) -> pd.DataFrame:
         until=table.groupby((~table["repeat"]).cumsum())["frame"].transform("last"),
         leading=table[lesions].fillna(0).to_numpy().argmax(1),
         doubt=np.where(
-            table["unreadable"].notna(), table["unreadable"], np.where(table["strangeness"] > 1, "unfamiliar", "")
+            table["unreadable"].notna(),
+            table["unreadable"],
+            np.where(is_unfamiliar(table["strangeness"]), "unfamiliar", ""),
         ),
     ).set_index("frame")
 

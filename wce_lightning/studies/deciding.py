@@ -7,6 +7,7 @@ import pandas as pd
 
 from wce_lightning.errors import some
 from wce_lightning.evaluation.lesions import bridged
+from wce_lightning.inference.unfamiliar import is_unfamiliar
 from wce_lightning.studies import events, sections, trust
 from wce_lightning.studies.rule import Rule
 from wce_lightning.studies.scoring import Scored
@@ -36,7 +37,7 @@ def decide(scored: Scored, rule: Rule) -> tuple[dict[str, Any], pd.DataFrame]:
         finding
         | sections.place(finding["best_frame"], record["sections"])
         | {"file": None if files is None else files.iloc[scored.firsts[row]]}
-        | {"unfamiliar": bool(scored.strangeness[row] > 1), "unreadable": bool(reasons[row])}
+        | {"unfamiliar": bool(is_unfamiliar(scored.strangeness[row])), "unreadable": bool(reasons[row])}
         for row, finding in events.findings(scored, rule)
     ]
     columns = {"predicted": _predicted(probabilities, shown, rule), "score": scores}

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from wce_lightning.evaluation.lesions import runs
+from wce_lightning.inference.unfamiliar import MANY, is_unfamiliar
 from wce_lightning.studies.exposure import DARK, WASHED_OUT
 from wce_lightning.studies.scoring import Scored
 
@@ -17,7 +18,7 @@ _WARNINGS = {  # the share from which each is given
         "or the threshold is too low.",
     ),
     "unfamiliar_share": (
-        0.25,
+        MANY,
         "{} of the frames are unlike the training frames, as those of another camera are. "
         "Neither the findings nor their absence can be trusted there.",
     ),
@@ -36,7 +37,7 @@ def unreadable(scored: Scored, poor_view: np.ndarray) -> np.ndarray:
 
 def assess(scored: Scored, flagged: np.ndarray, reasons: np.ndarray) -> dict[str, Any]:
     """Shares count repeats too, since a long black stretch is one distinct frame."""
-    unfamiliar = scored.strangeness > 1
+    unfamiliar = is_unfamiliar(scored.strangeness)
     marks = {
         "flagged_share": flagged,
         "unfamiliar_share": None if np.isnan(scored.strangeness).all() else unfamiliar,

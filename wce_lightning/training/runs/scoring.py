@@ -25,6 +25,7 @@ from wce_lightning.inference.held_out import HeldOut, held_out, roles_for
 from wce_lightning.inference.held_out_labels import HeldOutLabels, held_out_labels
 from wce_lightning.inference.recogniser import Recogniser, TorchPredictor, require_finite
 from wce_lightning.inference.tables import prediction_table
+from wce_lightning.inference.unfamiliar import MANY, is_unfamiliar
 from wce_lightning.reporting.ownership import scores_in
 from wce_lightning.reporting.results import write_scores
 from wce_lightning.reporting.samples import SAMPLES, write_samples
@@ -91,7 +92,7 @@ class Scoring(LightningModule):
 
     def setup(self, stage: str) -> None:
         self.recogniser = Recogniser(self.trainer.datamodule.model)  # type: ignore[attr-defined]
-        self._batches: list[tuple[Tensor, Tensor]] = []
+        self._batches: list[tuple[Tensor, Tensor, Tensor]] = []
         self._seconds = 0.0
 
     def on_test_start(self) -> None:
@@ -102,14 +103,16 @@ class Scoring(LightningModule):
     def test_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> None:
         frames, rows = batch
         started = time.perf_counter()
-        self._batches.append((rows, self.recogniser(frames)[0].float().cpu()))
+        outputs = self.recogniser.outputs(frames)
+        strangeness = outputs.get("strangeness", frames.new_zeros(len(frames)))
+        self._batches.append((rows, outputs["probabilities"].float().cpu(), strangeness.float().cpu()))
         self._seconds += time.perf_counter() - started
         next(self._progress, None)
 
     def on_test_epoch_end(self) -> None:
-        (self.probabilities,) = gather_rows(self._batches, self.trainer.world_size)
+        self.probabilities, self.strangeness = gather_rows(self._batches, self.trainer.world_size)
         require_finite(self.probabilities)
-        self.ms_per_frame = 1000 * self._seconds / sum(len(rows) for rows, _ in self._batches)
+        self.ms_per_frame = 1000 * self._seconds / sum(len(rows) for rows, *_ in self._batches)
 
 
 class ScoringSettings(Settings):
@@ -194,6 +197,11 @@ def _score(settings: ScoringSettings) -> tuple[Any, dict[str, Any]] | None:
         operating, notes = _operating(settings)
         target, unit = settings.config.get("sensitivity", TARGET), data.held_out.unit
         scores = summarise(predictions, model.classes, {fold: model.temperature}, data.roles, operating, unit, target)
+    if data.held_out.fold is None and (share := is_unfamiliar(module.strangeness.numpy()).mean()) >= MANY:
+        notes.append(
+            f"{share:.0%} of these frames are unlike the training frames, as those of another camera are. "
+            "The model's thresholds may not suit them."
+        )
     return predictions, {
         **scores,
         "ms_per_frame": module.ms_per_frame,
