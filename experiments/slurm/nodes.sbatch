@@ -1,6 +1,6 @@
 #!/bin/bash
 # One run on two nodes of four GPUs: sbatch experiments/slurm/nodes.sbatch DATA OUT
-# Eight batches of 4 join to the paper's 32. Submit it again to continue from the last finished epoch.
+# Eight batches of 4 join to the paper's 32. Submit it again to continue from the last saved epoch.
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4
 #SBATCH --gres=gpu:4

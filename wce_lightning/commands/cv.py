@@ -27,7 +27,8 @@ def cv(*args: PathLike) -> dict[str, Any]:
     own, settings = _parse(words)
     out = Path(own.out).expanduser().absolute()
     plan = make_plan(out, settings, own.probe, own.folds)
-    with stopped_with(f"Finished folds and epochs are saved. Continue with:\n  {shlex.join(['wce', 'cv', *words])}"):
+    again = shlex.join(["wce", "cv", *words])
+    with stopped_with(f"Each fold is saved up to its last validation. Continue with:\n  {again}"):
         results, failed = _run_seeds(plan, out, own.folds, own.seeds) if own.seeds else _run_folds(plan, out, own.folds)
     if not results:
         raise WCEError(f"Fold {some(failed, 20)} failed, and none is finished. The causes are above.")

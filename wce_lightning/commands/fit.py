@@ -13,7 +13,7 @@ def fit(*args: PathLike) -> Path:
     words = [str(word) for word in args]
     settings = FitSettings(words)
     again = shlex.join(["wce", "fit", *(word for word in words if word != "--resume"), "--resume"])
-    out = train(settings, f"Finished epochs are saved. Continue with:\n  {again}")
+    out = train(settings, f"The run is saved up to its last validation. Continue with:\n  {again}")
     if settings.trainer.is_global_zero:
         print(f"Saved {settings.config.out}. Next:\n  {shlex.join(_next_command(settings, words))}")
     return out

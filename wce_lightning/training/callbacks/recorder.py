@@ -1,4 +1,4 @@
-"""What a run leaves on disk after each epoch: its curves, its picture and its checkpoint."""
+"""What a run leaves on disk after each epoch: its curves, its picture and, if it was validated, its checkpoint."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -65,6 +65,7 @@ class Recorder(Checkpoint):
         self._add(
             trainer, {"epoch": trainer.current_epoch + 1, "step": trainer.global_step, **values, **self._new_scores()}
         )
+        # Between validations, the gallery and the calibration belong to older weights.
         if validated or task.in_last_epoch or not self._assessor.validates:
             self._save(trainer)
 

@@ -61,7 +61,7 @@ def run_fold(out: Path, fold: int) -> None:
             if not read_record(run).get("finished"):
                 args = ["--config", str(file), *extra, "--data.fold", str(fold), "--out", str(run), "--resume"]
                 stage = replace(tracker, prefix="pretrain/" if run == pretraining else "")
-                train(FitSettings(args), f"Fold {fold} keeps its finished epochs.", stage)
+                train(FitSettings(args), f"Fold {fold} is saved up to its last validation.", stage)
         where = {
             "data": {"root": config["data"].get("root")},
             "trainer": {name: config["trainer"][name] for name in _TRAINER_FOR_TESTS},

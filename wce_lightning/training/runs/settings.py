@@ -140,7 +140,7 @@ class FitSettings(Settings):
         super().add_arguments_to_parser(parser)
         parser.add_argument("--data.class_path", help="Another data module: a subclass of FrameDataModule.")
         parser.add_argument("--out", help="The run folder. By default, runs/ and the first config's name.")
-        parser.add_argument("--resume", action="store_true", help="Continue from the last finished epoch.")
+        parser.add_argument("--resume", action="store_true", help="Continue from the last saved epoch.")
         for name in _FROM_THE_DATA:  # a link to an argument that the task does not take is skipped
             parser.link_arguments(f"data.{name}", f"model.init_args.{name}", apply_on="instantiate")
 

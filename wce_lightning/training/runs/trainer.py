@@ -24,7 +24,7 @@ class RunTrainer(Trainer):
     """Customize every aspect of training via flags."""
 
     def save_checkpoint(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
-        """A job that SLURM requeues continues from its last finished epoch, so Lightning's file is not written."""
+        """A job that SLURM requeues continues from its last saved epoch, so Lightning's file is not written."""
         if not Path(filepath).name.startswith(_REQUEUED):
             super().save_checkpoint(filepath, *args, **kwargs)
 

@@ -241,8 +241,8 @@ class Task(StoredTask):
         mine, self._first_bad = self._first_bad, None
         if mine is not None and (step := float(self.across_devices(mine[None]).min())) < math.inf:
             raise WCEError(
-                f"The loss is not finite at step {step:.0f}, so training stopped. The checkpoint of "
-                "the last finished epoch, if any, is kept. Start a new run with a lower model.optimizer.lr."
+                f"The loss is not finite at step {step:.0f}, so training stopped. The last "
+                "checkpoint, if any, is kept. Start a new run with a lower model.optimizer.lr."
             )
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
