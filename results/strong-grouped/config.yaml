@@ -4,7 +4,7 @@ trainer:
   strategy: auto
   devices: 1
   num_nodes: 1
-  precision: 32-true
+  precision: bf16-mixed
   logger: false
   callbacks: null
   fast_dev_run: false
