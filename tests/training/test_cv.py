@@ -38,7 +38,7 @@ def test_a_failed_fold_is_named_and_tried_again_alone(frames, tmp_path, in_proce
     args = cv_args("ce", frames, tmp_path / "cv")
     assert "incomplete" in wce(*args, "--folds", 1)
     (tmp_path / "cv" / "fold-2").write_text("in the way")
-    assert "Fold 2 failed, and is in none of these scores" in wce(*args, code=1)
+    assert "Fold 2 failed. These scores cover only the others" in wce(*args, code=1)
     assert read_json(tmp_path / "cv" / "metrics.json")["missing_folds"] == [2]
     assert "Incomplete: fold 2" in (tmp_path / "cv" / "report.html").read_text()
     (tmp_path / "cv" / "fold-2").unlink()

@@ -55,8 +55,16 @@ def test_a_final_model_trains_on_every_frame_and_is_calibrated_out_of_fold(tmp_p
     wrong = fit_args("ce", tmp_path / "final", *everything, "--model.calibration", tmp_path / "bare")
     assert "Name a folder of `wce cv`" in refused(*wrong)
 
-    wce("cv", *fit_args("ce", tmp_path / "cv", "--data.root", FRAMES, "--data.folds", 2)[1:])
-    fit("ce", tmp_path / "final", *everything, "--model.calibration", tmp_path / "cv")
+    folds = ["cv", *fit_args("ce", tmp_path / "cv", "--data.root", FRAMES, "--data.folds", 2)[1:]]
+    everything += ["--model.calibration", tmp_path / "cv"]
+    wce(*folds, "--folds", 1)
+    said = fit("ce", tmp_path / "other", *everything, "--model.label_smoothing", 0.3, "--data.balance", 0.7)
+    assert "lacks the unfinished folds: 2." in said and "may not hold for this model" in said
+    assert "label_smoothing from 0.0 to 0.3" in said and "to 0.7" in said
+
+    wce(*folds)
+    said = fit("ce", tmp_path / "final", *everything)
+    assert "unfinished" not in said and "may not hold" not in said
     final, rows = load_model(tmp_path / "final"), read_csv(tmp_path / "cv" / "predictions.csv")
     logits, truth = (
         np.log(rows[[f"p_{name}" for name in final.classes]].to_numpy()),

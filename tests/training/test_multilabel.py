@@ -146,7 +146,7 @@ def test_cross_validation_pools_folds_and_gives_a_final_model_its_thresholds(gal
     assert metrics["frames"] == 480 and list(metrics["thresholds"]) == ["1", "2"] and "Over folds" in said
     assert len(metrics["over_folds"]["mean_average_precision"]["values"]) == 2
     final = ["--data.test_fraction", "0", "--data.val_fraction", "0", "--model.calibration", tmp_path / "cv"]
-    fit("multilabel", tmp_path / "final", *settings, *final)
+    assert "may not hold" not in fit("multilabel", tmp_path / "final", *settings, *final)
     table = read_csv(tmp_path / "cv" / "predictions.csv")
     for name, chosen in Predictor.load(tmp_path / "final").label_thresholds.items():
         true, given = table[f"true_{name}"].to_numpy(), table[f"p_{name}"].to_numpy()

@@ -35,12 +35,12 @@ def cv(*args: PathLike) -> dict[str, Any]:
     print(f"{summary_text(results.metrics)}\n\nOpen {results.folder / 'report.html'}")
     if failed:
         raise WCEError(
-            f"Fold {some(failed, 20)} failed, and is in none of these scores. The cause is above. "
+            f"Fold {some(failed, 20)} failed. These scores cover only the others. The cause is above. "
             "The same command tries again and skips the finished folds."
         )
     for kind in ("fold", "seed"):
         if missing := results.metrics.get(f"missing_{kind}s"):
-            print(f"These scores are incomplete: {kind} {some(missing, 20)} is not finished.")
+            print(f"These scores are incomplete. Unfinished {kind}s: {some(missing, 20)}.")
     return results.metrics
 
 

@@ -44,5 +44,5 @@ def _finished_folds(folder: Path) -> list[Path]:
     if lost := [run for run in finished if not (run / FILE_NAME).is_file()]:
         raise InputError(f"{some(lost)} has no {FILE_NAME}, so {folder} is not a model. Restore it.")
     if waiting := [run.relative_to(folder).as_posix() for run in planned if run not in finished]:
-        note(f"{some(waiting)} of {folder} is not finished, and is left out of its ensemble.")
+        note(f"The ensemble of {folder} leaves out what is not finished: {some(waiting)}.")
     return sorted(finished, key=lambda run: natural_key(str(run)))

@@ -14,7 +14,8 @@ from wce_lightning.errors import InputError, some
 from wce_lightning.evaluation.calibration import fit_temperature
 from wce_lightning.evaluation.metrics import HEADLINE, classification_scores
 from wce_lightning.evaluation.operating import fit_operating
-from wce_lightning.evaluation.summary import PREDICTIONS, as_arrays, read_predictions
+from wce_lightning.evaluation.summary import METRICS, PREDICTIONS, as_arrays, read_predictions
+from wce_lightning.files import read_json
 from wce_lightning.inference.gallery import Gallery
 
 
@@ -77,3 +78,7 @@ def out_of_fold(folder: str, classes: Sequence[str]) -> tuple[np.ndarray, np.nda
         )
     labels, _, probabilities = as_arrays(table, classes)
     return labels, probabilities, table["group"].to_numpy()
+
+
+def unfinished_folds(folder: str) -> list[int]:
+    return list(read_json(Path(folder).expanduser() / METRICS)["missing_folds"])

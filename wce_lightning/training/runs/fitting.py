@@ -13,6 +13,7 @@ from wce_lightning.training.callbacks.progress import Progress
 from wce_lightning.training.callbacks.recorder import Recorder, WholeCheckpoints
 from wce_lightning.training.gathering import is_first_rank
 from wce_lightning.training.hardware import keep_freed_memory
+from wce_lightning.training.runs.borrowed_calibration import mismatch
 from wce_lightning.training.runs.continuing import nothing_left, stopped_early
 from wce_lightning.training.runs.failures import explained
 from wce_lightning.training.runs.run_folder import (
@@ -82,6 +83,9 @@ def _require_free(out: Path, resume: bool) -> None:
 
 def _remarks(settings: FitSettings) -> list[str]:
     remarks: list[str] = settings.model.remarks()
+    if folder := settings.model.calibration:
+        data = settings.datamodule.fold.fingerprints["data"]
+        remarks += mismatch(Path(folder).expanduser(), settings.resolved(), settings.defaults(), data)
     if settings.trainer.accumulate_grad_batches > 1 and settings.model.compares_frames:
         remarks.append(
             "Warning: gradient accumulation does not enlarge a contrastive batch; each loss still sees one batch. "

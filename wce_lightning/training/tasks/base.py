@@ -10,12 +10,12 @@ import torch
 from pytorch_lightning import Callback
 from torch import Tensor, nn
 
-from wce_lightning.errors import InputError, WCEError
+from wce_lightning.errors import InputError, WCEError, some
 from wce_lightning.inference.checkpoint import checkpoint_path, load_model
 from wce_lightning.models.backbones import Backbone
 from wce_lightning.models.network import NetworkOutputs, to_probabilities
 from wce_lightning.models.saliency import Views
-from wce_lightning.training.assessment import Seen, out_of_fold
+from wce_lightning.training.assessment import Seen, out_of_fold, unfinished_folds
 from wce_lightning.training.batches import Needs, Source, as_frames, first_view
 from wce_lightning.training.callbacks.averaging import MovingAverage
 from wce_lightning.training.hyperparameters import arguments_of
@@ -127,6 +127,8 @@ class Task(StoredTask):
             self.initialise()
         if self.calibration:
             out_of_fold(self.calibration, self.classes)
+            if missing := unfinished_folds(self.calibration):
+                self._said.append(f"Warning: the calibration lacks the unfinished folds: {some(missing, 20)}.")
         for backbone in self._backbones():
             if self.checkpoint_activations:
                 backbone.checkpoint_activations()
