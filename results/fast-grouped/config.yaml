@@ -4,7 +4,7 @@ trainer:
   strategy: auto
   devices: 1
   num_nodes: 1
-  precision: bf16-mixed
+  precision: 32-true
   logger: false
   callbacks: null
   fast_dev_run: false
@@ -14,7 +14,7 @@ trainer:
   min_steps: null
   max_time: null
   limit_train_batches: null
-  limit_val_batches: null
+  limit_val_batches: 0.0
   limit_test_batches: null
   limit_predict_batches: null
   overfit_batches: 0.0
