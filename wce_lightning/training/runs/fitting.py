@@ -56,7 +56,7 @@ def train(settings: FitSettings, after_signal: str, tracker: Tracker | None = No
         if trainer.is_global_zero:
             stack.enter_context(writing(out))
             _require_free(out, resume)  # another process may have finished meanwhile
-            for line in [*data.fold.summary(), *_remarks(settings)]:
+            for line in [*data.fold.summary(), *_remarks(settings, resolved)]:
                 note(line)
             record = _start(out, settings, resolved, continued=checkpoint is not None)
             logged = tracker or stack.enter_context(tracked(settings.tracking, out, "fit"))
@@ -81,11 +81,11 @@ def _require_free(out: Path, resume: bool) -> None:
         raise InputError(f"{out} already exists. Choose another --out, or add --resume to continue it.")
 
 
-def _remarks(settings: FitSettings) -> list[str]:
+def _remarks(settings: FitSettings, resolved: dict[str, Any]) -> list[str]:
     remarks: list[str] = settings.model.remarks()
     if folder := settings.model.calibration:
         data = settings.datamodule.fold.fingerprints["data"]
-        remarks += mismatch(Path(folder).expanduser(), settings.resolved(), settings.defaults(), data)
+        remarks += mismatch(Path(folder).expanduser(), resolved, settings.defaults(), data)
     if settings.trainer.accumulate_grad_batches > 1 and settings.model.compares_frames:
         remarks.append(
             "Warning: gradient accumulation does not enlarge a contrastive batch; each loss still sees one batch. "
