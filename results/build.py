@@ -68,7 +68,8 @@ def table(runs: dict[str, Kept], labels: pd.Series) -> str:
     blocks = {(run.split, run.planned, run.folds) for run in runs.values()}
     lines = []
     for split, planned, folds in sorted(blocks, key=lambda block: (block[0], -len(block[2]), block)):
-        which = f"all {planned}" if len(folds) == planned else f"only {' and '.join(map(str, folds))} of {planned}"
+        listed = " and ".join(", ".join(map(str, folds)).rsplit(", ", 1))
+        which = f"all {planned}" if len(folds) == planned else f"only {listed} of {planned}"
         for title, run in runs.items():
             if (run.split, run.planned) == (split, planned) and set(folds) <= set(run.folds):
                 scores = " | ".join(f"{one:.3f}" for one in _scores(run.probabilities.loc[list(folds)], labels))

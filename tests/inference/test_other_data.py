@@ -24,6 +24,7 @@ def test_classes_are_matched_by_name_and_unknown_lesions_count_at_the_stored_thr
     printed = wce("test", runs("ce"), *other, "--data.roles", '{"Pylorus": "landmark"}', "--sensitivity", 0.5)
     metrics = read_json(tmp_path / "out" / "metrics.json")
     assert "as lesion: bleeding (8 frames)" in printed and "no frames of the model's inflammatory" in printed
+    assert "Saved predictions.csv, unmatched.csv and metrics.json." in printed
     assert metrics["frames"] == 16 and metrics["accuracy"] > 0.7 and metrics["recall"]["inflammatory"] is None
     rows = pd.concat([read_csv(tmp_path / "out" / name) for name in ("predictions.csv", "unmatched.csv")])
     lesion, scores = rows["label"].isin(["vascular", "bleeding"]), rows["p_vascular"] + rows["p_inflammatory"]

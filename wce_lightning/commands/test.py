@@ -3,6 +3,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from wce_lightning.arguments import PathLike
+from wce_lightning.evaluation.summary import METRICS, PREDICTIONS, UNMATCHED
 from wce_lightning.reporting.tables import summary_text
 from wce_lightning.training.runs.scoring import test_run
 
@@ -14,7 +15,8 @@ def test(*args: PathLike) -> dict[str, Any] | None:
     """
     out, metrics = test_run([str(word) for word in args])
     if metrics:
-        print(f"{summary_text(metrics)}\n\nSaved predictions.csv and metrics.json. Next:")
+        saved = ", ".join(name for name in (PREDICTIONS, UNMATCHED) if (out / name).is_file())
+        print(f"{summary_text(metrics)}\n\nSaved {saved} and {METRICS}. Next:")
         print(f"  {shlex.join(['wce', 'report', str(out)])}")
     return metrics
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from wce_lightning import outputs
 from wce_lightning.evaluation.summary import METRICS, PREDICTIONS
 from wce_lightning.inference.checkpoint import FILE_NAME
+from wce_lightning.inference.members import PLAN
 from wce_lightning.reporting.samples import SAMPLES
 
 FOOTER = b"<footer>Made by wce-lightning "
@@ -16,7 +17,7 @@ def scores_in(folder: Path, owner: str) -> outputs.Results:
     """`owner` is `test`, or `pooled` for the scores of several folds."""
 
     def unlisted(_: Path) -> list[str]:
-        if not (folder / METRICS).exists() and ((folder / FILE_NAME).exists() or (folder / "cv.json").exists()):
+        if not (folder / METRICS).exists() and ((folder / FILE_NAME).exists() or (folder / PLAN).exists()):
             # What a command left that was stopped before its last file.
             return written_with(folder / PREDICTIONS, [b"path,label,predicted,fold,group,p_"], [SAMPLES])
         kind = b'"checkpoint":' if owner == "test" else b'"missing_folds":'

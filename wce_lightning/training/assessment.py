@@ -17,6 +17,7 @@ from wce_lightning.evaluation.operating import fit_operating
 from wce_lightning.evaluation.summary import METRICS, PREDICTIONS, as_arrays, read_predictions
 from wce_lightning.files import read_json
 from wce_lightning.inference.gallery import Gallery
+from wce_lightning.inference.members import PLAN
 
 
 class Seen(NamedTuple):
@@ -67,7 +68,7 @@ def calibrated(
 def out_of_fold(folder: str, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The labels, probabilities and groups of a cross-validation's test frames."""
     path = Path(folder).expanduser()
-    if not ((path / "cv.json").is_file() and (path / PREDICTIONS).is_file()):
+    if not ((path / PLAN).is_file() and (path / PREDICTIONS).is_file()):
         raise InputError(f"model.calibration is {folder}, which holds no finished fold. Name a folder of `wce cv`.")
     table = read_predictions(path / PREDICTIONS)
     theirs = [name.removeprefix("p_") for name in table if name.startswith("p_")]

@@ -12,6 +12,7 @@ from wce_lightning.arguments.mistakes import parameters
 from wce_lightning.arguments.words import CONFIG_FLAGS, option_values, read_config_file
 from wce_lightning.errors import InputError, some
 from wce_lightning.files import read_json, write_json
+from wce_lightning.inference.members import PLAN
 from wce_lightning.recipes import EXPERIMENTS
 from wce_lightning.training.runs.run_folder import (
     CHANGED_DATA,
@@ -24,7 +25,7 @@ from wce_lightning.training.runs.run_folder import (
 from wce_lightning.training.runs.settings import FitSettings
 from wce_lightning.training.tasks import Task
 
-PLAN, PROBE = "cv.json", "probe.yaml"
+PROBE = "probe.yaml"
 Tree = Mapping[str, Any]
 
 
