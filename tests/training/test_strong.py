@@ -4,12 +4,14 @@ import signal
 
 import numpy as np
 import pytest
+import timm
 import torch
 
 from tests.helpers import fit, fit_args, picture, same_weights, wce
 from tests.training.bare import FORMAT_1, module, trainer
 from wce_lightning.data.augmentation import Augmentation, Augmenter
 from wce_lightning.errors import InputError
+from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.training.optimizers import Optimizer
 from wce_lightning.training.tasks import OneStage
 
@@ -71,3 +73,8 @@ def test_a_resumed_run_keeps_its_average_and_its_dropped_paths(tmp_path):
 def test_an_overlay_trains_and_a_model_that_knows_one_class_is_warned_of(tmp_path, overlay):
     frozen = ["--model.optimizer.head_lr", 0, "--trainer.max_epochs", 1]  # the head starts at zero, and stays there
     assert "calls every validation frame" in fit(f"strong overlays/{overlay}", tmp_path, *DATA, *frozen)
+
+
+def test_the_partner_recipe_trains_a_whole_efficientnet(tmp_path):
+    fit("efficientnet", tmp_path, *DATA, "--model.backbone", "test_efficientnet", "--trainer.max_epochs", 1)
+    assert load_model(tmp_path).network.encoder.width == timm.create_model("test_efficientnet").num_features
