@@ -6,7 +6,8 @@ from typing import Any
 
 from wce_lightning.errors import some
 from wce_lightning.files import read_json
-from wce_lightning.training.runs.cv_plan import PLAN, PROBE
+from wce_lightning.inference.members import PLAN
+from wce_lightning.training.runs.cv_plan import PROBE
 from wce_lightning.training.runs.run_folder import CHANGED_DATA, CONFIG, changed_settings, flatten, read_config
 
 _RECIPE = (
