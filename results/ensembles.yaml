@@ -1,3 +1,4 @@
 # Kept runs whose probabilities `make results` averages. Name the members before you see their test scores.
 - [strong-grouped, fast-6-epochs-grouped]
 - [strong-grouped, fast-grouped]
+- [strong-official, fast-official]
