@@ -6,7 +6,9 @@ from sklearn import metrics as sk
 
 from tests.helpers import TINY, configs, finish, fit, read_csv, read_json, refused, same_weights, start, wce
 from wce_lightning.recipes import EXPERIMENTS
+from wce_lightning.training.runs import crossval
 from wce_lightning.training.runs.cv_plan import probe_settings
+from wce_lightning.training.runs.scoring import Scoring
 from wce_lightning.training.runs.settings import FitSettings
 
 
@@ -100,6 +102,29 @@ def test_a_fold_finds_a_class_in_this_folder_and_ends_when_cv_is_killed(frames, 
     assert any(line == "waiting\n" for line in process.stdout)
     process.kill()
     finish(process, -signal.SIGKILL)  # it reads until the fold too has let go of the output
+
+
+@pytest.mark.parametrize(("number", "memory"), [(signal.SIGKILL, True), (signal.SIGSEGV, False)])
+def test_a_fold_that_a_signal_ends_is_given_a_cause(frames, tmp_path, monkeypatch, number, memory):
+    monkeypatch.setattr(crossval, "spawn_fold", lambda out, fold: -number)
+    printed = wce(*cv_args("ce", frames, tmp_path / "cv", "--folds", 2), code=1)
+    assert f"Fold 2 was ended by signal {number:d}" in printed and ("memory runs out" in printed) == memory
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("training", "scoring"), [(8, 8), (40, 32)])
+def test_a_smaller_batch_holds_for_scoring_too(
+    frames, tmp_path, in_process, no_reports, monkeypatch, training, scoring
+):
+    sizes, step = [], Scoring.test_step
+
+    def counted(self, batch, batch_idx):
+        sizes.append(len(batch[0]))
+        step(self, batch, batch_idx)
+
+    monkeypatch.setattr(Scoring, "test_step", counted)
+    wce(*cv_args("ce", frames, tmp_path / "cv", "--folds", 1, "--trainer.max_epochs", 1, "--data.batch_size", training))
+    assert max(sizes) == scoring
 
 
 @pytest.mark.slow

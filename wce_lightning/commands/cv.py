@@ -83,6 +83,8 @@ def _run_folds(plan: Plan, out: Path, folds: Sequence[int]) -> tuple[Results | N
             raise Stopped("", code - 128)
         elif code:
             failed.append(str(fold))
+            if code < 0:
+                note(crossval.why_killed(fold, -code))
     with exclusively(out):
         if not (finished := [fold for fold in plan.folds if crossval.is_finished(out, fold)]):
             return None, failed

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -15,7 +16,7 @@ from wce_lightning.training.gathering import is_first_rank
 from wce_lightning.training.runs.cv_plan import PROBE
 from wce_lightning.training.runs.fitting import train
 from wce_lightning.training.runs.run_folder import CONFIG, read_config, read_record
-from wce_lightning.training.runs.scoring import test_run
+from wce_lightning.training.runs.scoring import TEST_BATCH, test_run
 from wce_lightning.training.runs.settings import FitSettings
 from wce_lightning.training.runs.tracking import Tracker, Tracking, tracked
 
@@ -44,6 +45,17 @@ def spawn_fold(out: Path, fold: int) -> int:
             process.wait()
 
 
+def why_killed(fold: int, number: int) -> str:
+    """A process that a signal ends has no chance to say why itself."""
+    ended = f"Fold {fold} was ended by signal {number} ({signal.strsignal(number)})."
+    if number != 9:  # SIGKILL, which Windows does not define
+        return ended
+    return (
+        f"{ended} The system does that when memory runs out. Free some and run the same command again, "
+        "or start in a new folder with a lower --data.batch_size."
+    )
+
+
 def run_fold(out: Path, fold: int) -> None:
     """Pretrain if the method does, then train and test, continuing from wherever the fold stopped."""
     if _TIED_VARIABLE in os.environ:
@@ -62,8 +74,9 @@ def run_fold(out: Path, fold: int) -> None:
                 args = ["--config", str(file), *extra, "--data.fold", str(fold), "--out", str(run), "--resume"]
                 stage = replace(tracker, prefix="pretrain/" if run == pretraining else "")
                 train(FitSettings(args), f"Fold {fold} is saved up to its last validation.", stage)
+        batch_size = min(config["data"].get("batch_size") or TEST_BATCH, TEST_BATCH)
         where = {
-            "data": {"root": config["data"].get("root")},
+            "data": {"root": config["data"].get("root"), "batch_size": batch_size},
             "trainer": {name: config["trainer"][name] for name in _TRAINER_FOR_TESTS},
         }
         _, metrics = test_run([str(folder), "--config", json.dumps(where), "--out", str(folder)], tracker)

@@ -37,6 +37,8 @@ from wce_lightning.training.runs.run_folder import RECORD
 from wce_lightning.training.runs.settings import Settings
 from wce_lightning.training.runs.tracking import Tracker, tracked
 
+TEST_BATCH = 32
+
 
 class HeldOutDataModule(LightningDataModule):
     """The frames that a trained model has not learned from.
@@ -56,7 +58,7 @@ class HeldOutDataModule(LightningDataModule):
         run: str,
         root: str | list[str] | None = None,
         label_map: dict[str, str | None] | None = None,
-        batch_size: int = 32,
+        batch_size: int = TEST_BATCH,
         num_workers: int = 0,
         roles: dict[str, str] | None = None,
         columns: dict[str, str | None] | None = None,
