@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import wce_lightning
-from wce_lightning.data.images import read_image
+from wce_lightning.data.frames.images import read_image
 from wce_lightning.data.phantom_study import write_video
 
 STUDIES, LESIONS = 2, 25  # in each

@@ -11,17 +11,17 @@ import pandas as pd
 
 from wce_lightning.cli import main as wce
 from wce_lightning.data.phantom_galar import write_galar
-from wce_lightning.data.sources.galar import read_study
-from wce_lightning.evaluation.lesions import runs
-from wce_lightning.evaluation.rare_vision import (
+from wce_lightning.data.sources.public.galar import read_study
+from wce_lightning.evaluation.studies.lesions import runs
+from wce_lightning.evaluation.studies.rare_vision import (
     LABELS,
     OVERLAPS,
     Event,
     cut_where_labels_change,
     mean_average_precision,
 )
-from wce_lightning.files import read_json
 from wce_lightning.recipes import EXPERIMENTS
+from wce_lightning.storage.files import read_json
 
 
 def events_of(marks):

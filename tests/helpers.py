@@ -5,6 +5,7 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from wce_lightning.cli import main
 from wce_lightning.data.phantom import phantom_frame
 from wce_lightning.recipes import EXPERIMENTS
 
+FIXTURES = Path(__file__).parent / "fixtures"
 TINY = ["--data.image_size", "32", "--data.source_size", "64", "--trainer.max_epochs", "2"]
 TINY += ["--trainer.accelerator", "cpu", "--trainer.precision", "32-true"]
 LEARNS = ["--trainer.max_epochs", "25", "--trainer.check_val_every_n_epoch", "25", "--data.image_size", "48"]

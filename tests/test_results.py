@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from results import build
-from wce_lightning.files import read_json
+from wce_lightning.storage.files import read_json
 
 KEPT = sorted(config.parent for config in build.HERE.glob("*/config.yaml"))
 

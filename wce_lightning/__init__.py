@@ -1,15 +1,10 @@
 """Train and honestly evaluate lesion classifiers for wireless capsule endoscopy."""
 
 import os
-import sys
 from importlib import import_module
 from typing import Any
 
-from wce_lightning.moved import OldNames
-
 __version__ = "0.2.0"
-
-sys.meta_path.append(OldNames())
 
 # These libraries call home unless told not to before they are imported.
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")

@@ -6,7 +6,7 @@ from typing import Literal, Self, get_args
 
 import numpy as np
 
-from wce_lightning.errors import InputError, some
+from wce_lightning.errors import InputError, first_few
 
 Role = Literal["normal", "lesion", "landmark", "section", "poor_view"]
 CLASS_ROLES: tuple[str, ...] = get_args(Role)
@@ -29,7 +29,7 @@ class Classes:
         """A name that `roles` lacks takes its role from its spelling. Its other entries are not used."""
         given = roles or {}
         if wrong := [f"{name}: {role}" for name, role in given.items() if role not in CLASS_ROLES]:
-            raise InputError(f"There is no such role ({some(wrong)}). Use one of {some(CLASS_ROLES)}.")
+            raise InputError(f"There is no such role ({first_few(wrong)}). Use one of {first_few(CLASS_ROLES)}.")
         return cls(tuple(names), tuple(given.get(name) or role_by_name(name) for name in names))
 
     def as_dict(self) -> dict[str, str]:

@@ -23,7 +23,7 @@ class Stopped(WCEError):
         self.exit_code = 128 + signal_number
 
 
-def some(items: Iterable[object], most: int = 5) -> str:
+def first_few(items: Iterable[object], most: int = 5) -> str:
     """List the first few items for a message, and count the others."""
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""

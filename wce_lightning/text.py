@@ -47,9 +47,3 @@ def markdown(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def natural_key(name: str) -> list[tuple[int, str]]:
-    """Sort `frame_9` before `frame_10`."""
-    parts = re.split(r"([0-9]+)", name)
-    return [(int(part), part) if position % 2 else (0, part) for position, part in enumerate(parts)]

@@ -13,12 +13,12 @@ import pytest
 
 from tests.benchmarks.measure import alone, memory_gb, seconds
 from tests.helpers import configs, fit_args, picture, wce
-from wce_lightning.data.identity import with_identity
-from wce_lightning.data.lookalikes import find_lookalikes
+from wce_lightning.data.frames.identity import with_identity
+from wce_lightning.data.frames.lookalikes import find_lookalikes
 from wce_lightning.data.phantom import write_phantom
 from wce_lightning.data.sources import read_frames
 from wce_lightning.errors import InputError
-from wce_lightning.training.datasets import TrainingFrames
+from wce_lightning.training.datamodule.datasets import TrainingFrames
 from wce_lightning.training.tasks import Task
 
 

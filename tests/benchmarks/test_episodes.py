@@ -1,7 +1,7 @@
 import numpy as np
 
 from tests.benchmarks.measure import seconds
-from wce_lightning.evaluation.episodes import few_shot_scores
+from wce_lightning.evaluation.few_shot import few_shot_scores
 
 
 def test_1000_episodes_at_five_shot_counts():

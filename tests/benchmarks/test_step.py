@@ -11,7 +11,6 @@ from torch.nn import functional as F
 from tests.benchmarks.measure import against, alone, seconds
 from tests.plain import convolved_grid
 from wce_lightning.losses import DSCLLoss
-from wce_lightning.models import backbones
 from wce_lightning.recipes import EXPERIMENTS
 from wce_lightning.training.hardware import device_type, fastest_precision, keep_freed_memory
 from wce_lightning.training.optimizers import Optimizer
@@ -111,12 +110,6 @@ def gain(without, ours, count):
 def test_winograd():
     ratio = gain(shipped("fast.yaml", winograd=False), shipped("fast.yaml"), 16)
     print(f"\nWinograd's convolution: {ratio:.2f} times as fast")
-
-
-def test_depthwise(monkeypatch):
-    ours = shipped("strong.yaml")
-    monkeypatch.setattr(backbones, "use_quick_depthwise", lambda model: None)
-    print(f"\nThe depthwise gradient: {gain(shipped('strong.yaml'), ours, 32):.2f} times as fast")
 
 
 def test_the_steps():

@@ -17,13 +17,13 @@ from tests.benchmarks.measure import against, alone, seconds, timed_scan
 from tests.helpers import configs, picture, read_json, save, wce
 from wce_lightning.data.phantom import write_phantom
 from wce_lightning.data.phantom_study import write_video
-from wce_lightning.data.studies import open_study
-from wce_lightning.evaluation.lesions import runs
+from wce_lightning.data.studies.study import open_study
+from wce_lightning.evaluation.studies.lesions import runs
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.inference.predictor import Predictor
-from wce_lightning.reporting.review import write_review
-from wce_lightning.studies.reading import cores
-from wce_lightning.studies.stills import still_name
+from wce_lightning.reporting.scan.review import write_review
+from wce_lightning.studies.scoring.reading import cores
+from wce_lightning.studies.stills.keeping import still_name
 
 
 @pytest.fixture(scope="module")

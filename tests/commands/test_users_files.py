@@ -8,9 +8,9 @@ import pytest
 
 import wce_lightning
 from tests.helpers import TINY, configs, read_csv, wce
-from tests.studies import write_frames
-from wce_lightning.files import write_json
-from wce_lightning.reporting.results import pool
+from tests.made_studies import write_frames
+from wce_lightning.reporting.run.results import pool
+from wce_lightning.storage.files import write_json
 
 MINE = ["notes.txt", "labels.xlsx", "figures/roc.pdf", "frames/1.png", "study/notes.txt", "experiments/mine.yaml"]
 STARTS_AFRESH = {"fit": ["--resume"], "cv": [], "demo": []}  # they take only a new folder, and have no --overwrite

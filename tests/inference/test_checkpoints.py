@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 import torch
 
-from tests.helpers import read_csv, read_json, refused, wce
+from tests.helpers import FIXTURES, read_csv, read_json, refused, wce
 from wce_lightning.inference.checkpoint import read_checkpoint
 from wce_lightning.inference.predictor import Predictor
 
-RELEASED = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*"))
+RELEASED = sorted((FIXTURES).glob("format-*"))
 
 
 class RunsCode:

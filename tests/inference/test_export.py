@@ -10,8 +10,8 @@ import torch
 
 from tests.helpers import finish, picture, read_json, refused, save, start, wce
 from tests.untrained import STORED, batch, cross_validation, model_of, untrained
-from wce_lightning.inference.familiarity import fit_familiarity
-from wce_lightning.inference.gallery import Gallery
+from wce_lightning.inference.adaptation.familiarity import fit_familiarity
+from wce_lightning.inference.adaptation.gallery import Gallery
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.models.network import Architecture, Network
 

@@ -6,9 +6,9 @@ from sklearn.metrics import roc_auc_score
 
 from tests.helpers import fit, picture, read_csv, read_json, refused, save, wce
 from tests.untrained import cross_validation, untrained
-from wce_lightning.data.sources.capsule_vision import CLASSES
-from wce_lightning.evaluation.operating import fit_operating, threshold_for
+from wce_lightning.data.sources.public.capsule_vision import CLASSES
 from wce_lightning.inference.checkpoint import load_model
+from wce_lightning.operating_point import fit_operating, threshold_for
 
 
 def hospital(folder, **classes):

@@ -11,7 +11,7 @@ import torch
 
 from tests.helpers import picture, read_csv, refused, save, wce
 from tests.untrained import STORED, model_of, untrained
-from wce_lightning.data.sources.capsule_vision import CLASSES
+from wce_lightning.data.sources.public.capsule_vision import CLASSES
 from wce_lightning.models.network import Architecture, Network
 
 FRAMES = STORED / "frames"

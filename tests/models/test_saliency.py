@@ -8,7 +8,7 @@ from tests.helpers import fit, fit_args, picture, read_csv, read_json, refused, 
 from tests.untrained import STORED
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.errors import InputError
-from wce_lightning.inference.saliency_scores import agreement
+from wce_lightning.inference.heatmaps.mask_scores import agreement
 from wce_lightning.models.saliency import EvidenceMap
 from wce_lightning.training.tasks import DSCL
 

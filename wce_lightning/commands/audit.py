@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from wce_lightning.arguments import PathLike, call_with
-from wce_lightning.data.audit import audit_frames
 from wce_lightning.data.sources import read_frames
-from wce_lightning.data.splits import SplitKind, SplitPlan
-from wce_lightning.files import write_json
-from wce_lightning.outputs import Results
+from wce_lightning.data.splits.audit import audit_frames
+from wce_lightning.data.splits.plan import SplitKind, SplitPlan
 from wce_lightning.reporting.audit_page import remarks, write_audit_page
+from wce_lightning.storage.files import write_json
+from wce_lightning.storage.owned_files import OwnedFiles
 
 
 def audit(
@@ -30,7 +30,7 @@ def audit(
         overwrite: Replace an earlier audit.
     """
     out = Path(out).expanduser()
-    results = Results(out, "audit", _unlisted)
+    results = OwnedFiles(out, "audit", _unlisted)
     results.check("audit.json", "audit.html", overwrite=overwrite)
     table = read_frames(data, columns=columns)
     parts = set(table.frames["fold"].unique()) - {""}

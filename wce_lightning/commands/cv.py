@@ -8,17 +8,17 @@ from typing import Any
 from wce_lightning.arguments import PARSER_OPTIONS, PathLike
 from wce_lightning.arguments.words import option_values
 from wce_lightning.console import note
-from wce_lightning.errors import InputError, Stopped, WCEError, some
-from wce_lightning.evaluation.summary import METRICS
-from wce_lightning.files import read_json
-from wce_lightning.reporting.report import write_report
-from wce_lightning.reporting.results import Results, pool, pool_seeds
+from wce_lightning.errors import InputError, Stopped, WCEError, first_few
+from wce_lightning.evaluation.frames.summary import METRICS
+from wce_lightning.reporting.run.report import write_report
+from wce_lightning.reporting.run.results import Results, pool, pool_seeds
 from wce_lightning.reporting.tables import summary_text
-from wce_lightning.training.runs import crossval
-from wce_lightning.training.runs.cv_plan import Plan, exclusively, make_plan, stored_seeds
-from wce_lightning.training.runs.failures import stopped_with
-from wce_lightning.training.runs.run_folder import CONFIG
-from wce_lightning.training.runs.tracking import Tracking, tracked
+from wce_lightning.runs import crossval
+from wce_lightning.runs.cv_plan import Plan, exclusively, make_plan, stored_seeds
+from wce_lightning.runs.failures import stopped_with
+from wce_lightning.runs.run_folder import CONFIG
+from wce_lightning.runs.tracking import Tracking, tracked
+from wce_lightning.storage.files import read_json
 
 
 def cv(*args: PathLike) -> dict[str, Any]:
@@ -31,16 +31,16 @@ def cv(*args: PathLike) -> dict[str, Any]:
     with stopped_with(f"Each fold is saved up to its last validation. Continue with:\n  {again}"):
         results, failed = _run_seeds(plan, out, own.folds, own.seeds) if own.seeds else _run_folds(plan, out, own.folds)
     if not results:
-        raise WCEError(f"Fold {some(failed, 20)} failed, and none is finished. The causes are above.")
+        raise WCEError(f"Fold {first_few(failed, 20)} failed, and none is finished. The causes are above.")
     print(f"{summary_text(results.metrics)}\n\nOpen {results.folder / 'report.html'}")
     if failed:
         raise WCEError(
-            f"Fold {some(failed, 20)} failed. These scores cover only the others. The cause is above. "
+            f"Fold {first_few(failed, 20)} failed. These scores cover only the others. The cause is above. "
             "The same command tries again and skips the finished folds."
         )
     for kind in ("fold", "seed"):
         if missing := results.metrics.get(f"missing_{kind}s"):
-            print(f"These scores are incomplete. Unfinished {kind}s: {some(missing, 20)}.")
+            print(f"These scores are incomplete. Unfinished {kind}s: {first_few(missing, 20)}.")
     return results.metrics
 
 
@@ -116,5 +116,5 @@ def _parse(words: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     if own.seeds and option_values(others, "--seed_everything"):
         raise InputError("--seeds takes the place of --seed_everything. Remove one of them.")
     if wrong := [seed for seed in own.seeds if not 0 <= seed < 2**32]:
-        raise InputError(f"--seeds has {some(wrong)}. Use whole numbers from 0 to {2**32 - 1}.")
+        raise InputError(f"--seeds has {first_few(wrong)}. Use whole numbers from 0 to {2**32 - 1}.")
     return own, others

@@ -10,10 +10,10 @@ from wce_lightning.data.phantom_study import write_study
 from wce_lightning.errors import InputError
 from wce_lightning.recipes import EXPERIMENTS
 from wce_lightning.reporting.tables import summary_text
-from wce_lightning.training.runs.fitting import train
-from wce_lightning.training.runs.run_folder import is_used
-from wce_lightning.training.runs.scoring import test_run
-from wce_lightning.training.runs.settings import FitSettings
+from wce_lightning.runs.fitting import train
+from wce_lightning.runs.run_folder import is_used
+from wce_lightning.runs.settings import FitSettings
+from wce_lightning.runs.testing import test_run
 
 _OWN_DATA = """
 To use your own frames, put them in one folder for each class (`wce init` writes experiments/):

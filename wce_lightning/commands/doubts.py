@@ -3,16 +3,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from wce_lightning import outputs
 from wce_lightning.arguments import PathLike, as_paths, call_with
 from wce_lightning.console import note
-from wce_lightning.data.own_readers import read_as_trained
+from wce_lightning.data.sources.own_readers import read_as_trained
 from wce_lightning.errors import InputError
-from wce_lightning.evaluation.doubts import calibrated, doubtful_labels
-from wce_lightning.files import write_csv
-from wce_lightning.inference.checkpoint import FILE_NAME, read_checkpoint
+from wce_lightning.evaluation.frames.doubts import calibrated, doubtful_labels
+from wce_lightning.inference.checkpoint import read_checkpoint
+from wce_lightning.inference.ensembles.members import FILE_NAME
 from wce_lightning.reporting.doubts import MANIFEST, PAGE, conflicting_pairs, manifest, write_doubts_page
-from wce_lightning.reporting.results import Results, read_results
+from wce_lightning.reporting.run.results import Results, read_results
+from wce_lightning.storage.files import write_csv
+from wce_lightning.storage.owned_files import OwnedFiles
 from wce_lightning.text import counted
 
 
@@ -37,7 +38,7 @@ def doubts(
         raise InputError(f"--count is {count}. Use 1 or more.")
     results = [one for folder in as_paths(folders) for one in read_results(folder).seeds()]
     folder = as_paths(out or as_paths(folders)[0] / "doubts")[0]
-    own = outputs.Results(folder, "doubts")
+    own = OwnedFiles(folder, "doubts")
     own.check(PAGE, MANIFEST, overwrite=overwrite)
     data = _frames(results[0], as_paths(data_root))
     ranked = doubtful_labels([_opinion(one, data) for one in results])

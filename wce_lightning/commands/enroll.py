@@ -5,9 +5,9 @@ from pathlib import Path
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.console import note
 from wce_lightning.errors import InputError
+from wce_lightning.inference.adaptation.enrolment import enrol, read_examples
 from wce_lightning.inference.checkpoint import checkpoint_path, load_model, read_checkpoint
-from wce_lightning.inference.enrolment import enrol, read_examples
-from wce_lightning.outputs import claim_file
+from wce_lightning.storage.owned_files import claim_file
 
 
 def enroll(model: PathLike, examples: PathLike, *, out: PathLike, overwrite: bool = False) -> Path:

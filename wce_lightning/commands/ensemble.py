@@ -5,16 +5,16 @@ from typing import Any
 
 import pandas as pd
 
-from wce_lightning import outputs
 from wce_lightning.arguments import PathLike, as_paths, call_with
-from wce_lightning.errors import InputError, some
-from wce_lightning.evaluation.summary import METRICS, PREDICTIONS, over_folds, summarise
-from wce_lightning.files import write_json
-from wce_lightning.inference.members import FILE_NAME, PLAN, SOURCES
-from wce_lightning.inference.out_of_fold import mean_predictions
-from wce_lightning.reporting.results import Results, read_results, write_scores
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.evaluation.frames.out_of_fold import mean_predictions
+from wce_lightning.evaluation.frames.summary import METRICS, PREDICTIONS, over_folds, summarise
+from wce_lightning.inference.ensembles.members import FILE_NAME, PLAN, SOURCES
+from wce_lightning.names import natural_key
+from wce_lightning.reporting.run.results import Results, read_results, write_scores
 from wce_lightning.reporting.tables import summary_text
-from wce_lightning.text import natural_key
+from wce_lightning.storage.files import write_json
+from wce_lightning.storage.owned_files import OwnedFiles
 
 
 def ensemble(runs: Sequence[PathLike], *, out: PathLike, overwrite: bool = False) -> dict[str, Any]:
@@ -29,15 +29,16 @@ def ensemble(runs: Sequence[PathLike], *, out: PathLike, overwrite: bool = False
     if any((folder / name).exists() for name in (PLAN, FILE_NAME)):
         raise InputError(f"{folder} holds a run of its own. Choose another --out.")
     if nested := [source for source in sources if (source / SOURCES).exists()]:
-        raise InputError(f"{some(nested)} is itself an ensemble. Name the cross-validations that it joins.")
-    own = outputs.Results(folder, "ensemble")
+        raise InputError(f"{first_few(nested)} is itself an ensemble. Name the cross-validations that it joins.")
+    own = OwnedFiles(folder, "ensemble")
     own.check(SOURCES, METRICS, PREDICTIONS, overwrite=overwrite)
     members = [seed for source in sources for seed in read_results(source).seeds()]
     if len(members) < 2:
         raise InputError("An ensemble needs two or more different cross-validations, or one with several seeds.")
     if several := [member.folder for member in members if member.several_labels]:
         raise InputError(
-            f"{some(several)} learnt several labels a frame, and predictions alone cannot set an ensemble's thresholds "
+            f"{first_few(several)} learnt several labels a frame, "
+            "and predictions alone cannot set an ensemble's thresholds "
             "for those. Use one cross-validation's folder as the model."
         )
     frames, metrics = _scored(members)
@@ -46,7 +47,10 @@ def ensemble(runs: Sequence[PathLike], *, out: PathLike, overwrite: bool = False
         write_json(stage / SOURCES, {"sources": [Path(os.path.relpath(one, folder)).as_posix() for one in sources]})
     print(f"{summary_text(metrics)}\n\nSaved the ensemble of {len(members)} in {folder}.")
     if metrics.get("missing_folds"):
-        print(f"These scores are incomplete: not every member has finished fold {some(metrics['missing_folds'], 20)}.")
+        print(
+            "These scores are incomplete: not every member has finished fold "
+            f"{first_few(metrics['missing_folds'], 20)}."
+        )
     return metrics
 
 
@@ -55,7 +59,7 @@ def _scored(members: Sequence[Results]) -> tuple[pd.DataFrame, dict[str, Any]]:
     first, classes = each[0], sorted({name for one in each for name in one["classes"]}, key=natural_key)
     roles = {name: role for one in each for name, role in one["roles"].items()}
     if differing := {name for one in each for name, role in one["roles"].items() if role != roles[name]}:
-        raise InputError(f"The members give {some(sorted(differing))} different roles. Use the same data.roles.")
+        raise InputError(f"The members give {first_few(sorted(differing))} different roles. Use the same data.roles.")
     frames = mean_predictions({str(member.folder): member.frames for member in members}, classes)
     folds = {str(fold): rows for fold, rows in frames.groupby("fold", sort=False)}
 
@@ -66,7 +70,7 @@ def _scored(members: Sequence[Results]) -> tuple[pd.DataFrame, dict[str, Any]]:
         name: first[name] for name in ("device", "split", "unmatched", "titles") if name in first
     }
     metrics |= {
-        "method": f"Ensemble of {len(members)} ({some(dict.fromkeys(one['method'] for one in each))})",
+        "method": f"Ensemble of {len(members)} ({first_few(dict.fromkeys(one['method'] for one in each))})",
         "ms_per_frame": sum(one["ms_per_frame"] for one in each),
         "leaks": any(one["leaks"] for one in each),
         "verdict": next((one for one in each if one["leaks"]), first)["verdict"],
@@ -78,7 +82,7 @@ def _scored(members: Sequence[Results]) -> tuple[pd.DataFrame, dict[str, Any]]:
             "folds": done,
             "missing_folds": [fold for fold in planned if fold not in done],
             "over_folds": over_folds([scores(folds[str(fold)]) for fold in done]),
-            "split": f"{first['split'].rpartition(', fold')[0]}, fold{'s' * (len(done) > 1)} {some(done, 20)}",
+            "split": f"{first['split'].rpartition(', fold')[0]}, fold{'s' * (len(done) > 1)} {first_few(done, 20)}",
         }
     return frames, metrics
 

@@ -5,14 +5,15 @@ import pandas as pd
 
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.errors import InputError
-from wce_lightning.files import write_bytes
-from wce_lightning.inference.checkpoint import TrainedModel, load_model
+from wce_lightning.inference.adaptation.unfamiliar import is_unfamiliar
+from wce_lightning.inference.backends.onnx_runtime import OnnxPredictor
+from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.inference.export import calibration_files, finished, is_export, quantised, to_onnx
 from wce_lightning.inference.held_out import held_out
-from wce_lightning.inference.runtime import OnnxPredictor
 from wce_lightning.inference.tables import output_table
-from wce_lightning.inference.unfamiliar import is_unfamiliar
-from wce_lightning.outputs import claim_file
+from wce_lightning.inference.trained_model import TrainedModel
+from wce_lightning.storage.files import write_bytes
+from wce_lightning.storage.owned_files import claim_file
 
 
 def export(

@@ -7,16 +7,16 @@ import pandas as pd
 
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.console import note
-from wce_lightning.errors import InputError, some
-from wce_lightning.evaluation.episodes import Rule, draw_episodes, few_shot_scores
-from wce_lightning.files import read_json, write_json
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.evaluation.few_shot import Rule, draw_episodes, few_shot_scores
 from wce_lightning.inference.checkpoint import load_model, model_folder
 from wce_lightning.inference.held_out import held_out
 from wce_lightning.inference.recogniser import TorchPredictor
-from wce_lightning.outputs import Results
-from wce_lightning.reporting.figures import save, shots_figure
+from wce_lightning.names import natural_key
+from wce_lightning.reporting.plots.figures import save, shots_figure
 from wce_lightning.reporting.tables import shot_table
-from wce_lightning.text import natural_key
+from wce_lightning.storage.files import read_json, write_json
+from wce_lightning.storage.owned_files import OwnedFiles
 
 _FILES = ("fewshot.json", "fewshot.pdf", "fewshot.png")
 
@@ -49,7 +49,7 @@ def fewshot(
     if min(shots) < 1 or episodes < 2 or seed < 0:
         raise InputError("--shots must be 1 or more, --episodes 2 or more, and --seed 0 or more.")
     folder = Path(out).expanduser() if out else model_folder(run)
-    results = Results(folder, "fewshot", _unlisted)
+    results = OwnedFiles(folder, "fewshot", _unlisted)
     results.check(*_FILES, overwrite=overwrite)
     model = load_model(run)
     if model.network.architecture.independent:
@@ -59,7 +59,7 @@ def fewshot(
     names = [name for name in present if name in (classes or present)]
     if set(classes or ()) - set(present) or len(names) < 2:
         raise InputError(
-            f"Episodes need two or more of the test frames' classes: {some(present, 20)}. Check --classes."
+            f"Episodes need two or more of the test frames' classes: {first_few(present, 20)}. Check --classes."
         )
     frames = tested.frames[tested.frames["label"].isin(names)]
     labels, groups = pd.Index(names).get_indexer(frames["label"]), frames["group"].to_numpy()
@@ -79,7 +79,7 @@ def fewshot(
             save(shots_figure(scores), stage / f"fewshot.{kind}")
         write_json(stage / "fewshot.json", result)
     table = shot_table({"": result})
-    print(f"{tested.description}: {len(names)} classes, unseen: {some(unseen, 20) or 'none'}.\n\n{table.text()}\n")
+    print(f"{tested.description}: {len(names)} classes, unseen: {first_few(unseen, 20) or 'none'}.\n\n{table.text()}\n")
     print(f"{table.caption}\nSaved fewshot.json, .pdf and .png in {folder}.")
     return result
 

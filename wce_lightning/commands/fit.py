@@ -4,8 +4,8 @@ from pathlib import Path
 
 from wce_lightning.arguments import PathLike
 from wce_lightning.arguments.words import CONFIG_FLAGS, option_values
-from wce_lightning.training.runs.fitting import train
-from wce_lightning.training.runs.settings import FitSettings
+from wce_lightning.runs.fitting import train
+from wce_lightning.runs.settings import FitSettings
 
 
 def fit(*args: PathLike) -> Path:

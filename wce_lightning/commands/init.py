@@ -3,9 +3,9 @@ from itertools import count
 from pathlib import Path
 
 from wce_lightning.arguments import PathLike, call_with
-from wce_lightning.errors import InputError, some
-from wce_lightning.files import write_bytes
+from wce_lightning.errors import InputError, first_few
 from wce_lightning.recipes import EXPERIMENTS
+from wce_lightning.storage.files import write_bytes
 
 
 def init(folder: PathLike = ".", *, overwrite: bool = False) -> Path:
@@ -20,7 +20,7 @@ def init(folder: PathLike = ".", *, overwrite: bool = False) -> Path:
     copies = {target / file.relative_to(EXPERIMENTS): file.read_bytes() for file in shipped}
     edited = [path for path, content in copies.items() if path.exists() and path.read_bytes() != content]
     if edited and not overwrite:
-        raise InputError(f"{some(edited)} would be replaced. Choose another folder, or add --overwrite.")
+        raise InputError(f"{first_few(edited)} would be replaced. Choose another folder, or add --overwrite.")
     for path in edited:
         kept = next(name for n in count(1) if not (name := path.with_name(f"{path.name}.{n}.bak")).exists())
         write_bytes(kept, path.read_bytes())

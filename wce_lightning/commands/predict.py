@@ -6,14 +6,14 @@ import pandas as pd
 
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.console import note
-from wce_lightning.data.inputs import find_frames
+from wce_lightning.data.frames.inputs import find_frames
 from wce_lightning.errors import InputError
-from wce_lightning.files import write_csv
 from wce_lightning.inference import tables
-from wce_lightning.inference.heatmap_folder import ARRAY, picture_names, write_heatmaps
+from wce_lightning.inference.adaptation.unfamiliar import MANY, is_unfamiliar
+from wce_lightning.inference.heatmaps.folder import ARRAY, picture_names, write_heatmaps
 from wce_lightning.inference.predictor import Precision, Predictor
-from wce_lightning.inference.unfamiliar import MANY, is_unfamiliar
-from wce_lightning.outputs import Results, claim_file
+from wce_lightning.storage.files import write_csv
+from wce_lightning.storage.owned_files import OwnedFiles, claim_file
 from wce_lightning.text import counted
 
 NONE_OF_THESE = "none of these"
@@ -62,7 +62,7 @@ def predict(
     submitted = tables.submission_names(files) if submission else []
     with ExitStack() as stack:
         if heatmaps:
-            pictures, names = Results(Path(heatmaps).expanduser(), "heatmaps"), picture_names(rows["path"])
+            pictures, names = OwnedFiles(Path(heatmaps).expanduser(), "heatmaps"), picture_names(rows["path"])
             pictures.check(ARRAY, *names, overwrite=overwrite)
             write_heatmaps(predictor, files, names, stack.enter_context(pictures.replacing()))
         outputs = predictor.run_files(files)

@@ -4,11 +4,11 @@ from pathlib import Path
 import pandas as pd
 
 from wce_lightning.arguments import PathLike, as_paths, call_with
-from wce_lightning.data.inputs import find_frames
+from wce_lightning.data.frames.inputs import find_frames
 from wce_lightning.errors import InputError
-from wce_lightning.files import write_csv
 from wce_lightning.inference.predictor import Predictor
-from wce_lightning.outputs import claim_file
+from wce_lightning.storage.files import write_csv
+from wce_lightning.storage.owned_files import claim_file
 from wce_lightning.studies.search import COLUMNS, find_studies, search
 from wce_lightning.text import cell, counted
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.errors import InputError
-from wce_lightning.evaluation.operating import check_sensitivity
-from wce_lightning.reporting.report import report_at, write_report
-from wce_lightning.reporting.results import read_results
+from wce_lightning.operating_point import check_sensitivity
+from wce_lightning.reporting.run.report import report_at, write_report
+from wce_lightning.reporting.run.results import read_results
 
 
 def report(

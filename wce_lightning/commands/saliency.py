@@ -8,20 +8,20 @@ import numpy as np
 
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.console import note
-from wce_lightning.data.groups import find_groups
-from wce_lightning.data.identity import with_identity
-from wce_lightning.data.lookalikes import thumbnails
+from wce_lightning.data.frames.identity import with_identity
+from wce_lightning.data.frames.lookalikes import thumbnails
 from wce_lightning.data.sources import read_frames
+from wce_lightning.data.splits.groups import find_groups
 from wce_lightning.errors import InputError
-from wce_lightning.files import read_json, write_csv, write_json
 from wce_lightning.inference.checkpoint import model_folder
+from wce_lightning.inference.heatmaps.mask_scores import HEATMAP, blind_maps, score_frames, zoom_maps
 from wce_lightning.inference.held_out import HeldOut, held_out, training_frames
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.inference.recogniser import TorchPredictor
-from wce_lightning.inference.saliency_scores import HEATMAP, blind_maps, score_frames, zoom_maps
-from wce_lightning.outputs import Results
-from wce_lightning.reporting.figures import save
-from wce_lightning.reporting.saliency import saliency_figure, saliency_table
+from wce_lightning.reporting.plots.figures import save
+from wce_lightning.reporting.plots.saliency import saliency_figure, saliency_table
+from wce_lightning.storage.files import read_json, write_csv, write_json
+from wce_lightning.storage.owned_files import OwnedFiles
 
 _MASK_SIZE = 512  # for a model that stores no size of its own
 
@@ -46,7 +46,7 @@ def saliency(
     predictor, stem = Predictor.load(run), f"saliency-{frames}"
     model = predictor.model if isinstance(predictor, TorchPredictor) else None
     folder = Path(out).expanduser() if out else model_folder(run) if model else Path(run).expanduser().parent
-    results = Results(folder, stem, lambda _: _unlisted(folder / f"{stem}.json"))
+    results = OwnedFiles(folder, stem, lambda _: _unlisted(folder / f"{stem}.json"))
     results.check(*(f"{stem}.{kind}" for kind in ("json", "csv", "png")), overwrite=overwrite)
     held = held_out(model, frames, data_root) if model else _all_frames(run, data_root)
     for line in held.notes:

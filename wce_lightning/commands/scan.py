@@ -7,18 +7,19 @@ from typing import Any
 
 from wce_lightning.arguments import PathLike, as_paths, call_with
 from wce_lightning.console import note
-from wce_lightning.data.names import composed
-from wce_lightning.data.studies import open_study, study_name
-from wce_lightning.errors import InputError, some
-from wce_lightning.files import write_json, writing
+from wce_lightning.data.studies.study import open_study, study_name
+from wce_lightning.errors import InputError, first_few
 from wce_lightning.inference.predictor import Precision, Predictor
-from wce_lightning.reporting.review import write_review
-from wce_lightning.studies import scan_folder, workers
-from wce_lightning.studies.events_file import claim_events, write_events
-from wce_lightning.studies.rule import Rule
-from wce_lightning.studies.scan_labels import Truth, read_labels
-from wce_lightning.studies.scan_scores import Numbering, in_words, score_scan
+from wce_lightning.names import composed
+from wce_lightning.reporting.scan.review import write_review
+from wce_lightning.storage.files import write_json, writing
+from wce_lightning.studies import scan_folder
+from wce_lightning.studies.findings.events_file import claim_events, write_events
+from wce_lightning.studies.findings.rule import Rule
+from wce_lightning.studies.ground_truth.labels import Truth, read_labels
+from wce_lightning.studies.ground_truth.scores import Numbering, in_words, score_scan
 from wce_lightning.studies.scanning import Scanner
+from wce_lightning.studies.scoring import workers
 from wce_lightning.studies.summary import print_scan
 
 
@@ -60,7 +61,7 @@ def scan(
     """
     out, paths = Path(out).expanduser().absolute(), _by_name(as_paths(studies))
     if inside := [name for name, path in paths.items() if (out / name).is_relative_to(path)]:
-        raise InputError(f"The results of {some(inside)} would land among its own frames. Choose another --out.")
+        raise InputError(f"The results of {first_few(inside)} would land among its own frames. Choose another --out.")
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs is {jobs}. Use 1 or more.")
     named = [name.strip() for name in str(device).split(",")]
@@ -88,7 +89,9 @@ def scan(
                     record = records[name] = result.record
                     print_scan(out / name, result)
                     if not record["complete"]:
-                        failures.append(f"{path} is incomplete: {some(record['problems'], 3)}. What was read is kept.")
+                        failures.append(
+                            f"{path} is incomplete: {first_few(record['problems'], 3)}. What was read is kept."
+                        )
                     try:
                         if name in truths:
                             scores[name] = _score(path, out / name, truths[name], numbering)

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from wce_lightning.arguments import PathLike, call_with
-from wce_lightning.data.inputs import find_frames
-from wce_lightning.data.names import readable
+from wce_lightning.data.frames.inputs import find_frames
 from wce_lightning.errors import InputError
-from wce_lightning.files import write_csv
+from wce_lightning.inference.adaptation.suggestion import unsure_and_varied
 from wce_lightning.inference.predictor import Predictor
-from wce_lightning.inference.suggestion import unsure_and_varied
-from wce_lightning.outputs import claim_file
+from wce_lightning.names import readable
+from wce_lightning.storage.files import write_csv
+from wce_lightning.storage.owned_files import claim_file
 from wce_lightning.text import cell
 
 

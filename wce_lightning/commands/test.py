@@ -3,9 +3,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from wce_lightning.arguments import PathLike
-from wce_lightning.evaluation.summary import METRICS, PREDICTIONS, UNMATCHED
+from wce_lightning.evaluation.frames.summary import METRICS, PREDICTIONS, UNMATCHED
 from wce_lightning.reporting.tables import summary_text
-from wce_lightning.training.runs.scoring import test_run
+from wce_lightning.runs.testing import test_run
 
 
 def test(*args: PathLike) -> dict[str, Any] | None:

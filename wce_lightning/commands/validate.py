@@ -3,7 +3,7 @@ from typing import Any
 
 from wce_lightning.arguments import PathLike
 from wce_lightning.reporting.tables import summary_text
-from wce_lightning.training.runs.scoring import validate_run
+from wce_lightning.runs.testing import validate_run
 
 
 def validate(*args: PathLike) -> dict[str, Any] | None:

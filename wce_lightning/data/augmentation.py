@@ -10,7 +10,7 @@ import albumentations as A
 import cv2
 import numpy as np
 
-from wce_lightning.data.images import Pixels
+from wce_lightning.data.frames.images import Pixels
 from wce_lightning.errors import InputError
 
 

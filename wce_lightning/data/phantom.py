@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from wce_lightning.data.images import Pixels
-from wce_lightning.files import write_csv
+from wce_lightning.data.frames.images import Pixels
+from wce_lightning.storage.files import write_csv
 
 CLASSES = ("normal", "vascular", "inflammatory")
 _LESION_COLOURS = {"vascular": (170, 20, 30), "inflammatory": (245, 240, 205), "polyp": (95, 70, 150)}

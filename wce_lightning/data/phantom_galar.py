@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from wce_lightning.data.images import Pixels
-from wce_lightning.files import write_csv
+from wce_lightning.data.frames.images import Pixels
+from wce_lightning.storage.files import write_csv
 
 _SECTIONS = {  # the mucosa's tint, and the usual share of a study
     "mouth": ((215, 150, 160), 0.06),

@@ -8,9 +8,9 @@ import av
 import numpy as np
 import pandas as pd
 
-from wce_lightning.data.images import Pixels
+from wce_lightning.data.frames.images import Pixels
 from wce_lightning.data.phantom import phantom_frame
-from wce_lightning.files import write_csv
+from wce_lightning.storage.files import write_csv
 
 _RATE = 25
 _LESIONS = {range(60, 61): "vascular", range(170, 172): "inflammatory", range(290, 300): "vascular"}

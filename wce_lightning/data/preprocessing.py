@@ -6,8 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from wce_lightning.data.field_of_view import crop_like, crop_to_field_of_view
-from wce_lightning.data.images import Pixels, read_image, read_mask
+from wce_lightning.data.frames.field_of_view import crop_like, crop_to_field_of_view
+from wce_lightning.data.frames.images import Pixels, read_image, read_mask
 from wce_lightning.errors import InputError
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from wce_lightning.classes import Classes, role_by_name
-from wce_lightning.data.images import is_image
-from wce_lightning.data.marks import known_role
-from wce_lightning.data.names import readable
-from wce_lightning.errors import InputError, some
-from wce_lightning.text import counted, natural_key
+from wce_lightning.data.frames.images import is_image
+from wce_lightning.data.labels.label_matrix import known_role
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.names import natural_key, readable
+from wce_lightning.text import counted
 
 _TEXT = ["path", "label", "patient", "video", "fold", "mask", "source", "section"]
 COLUMNS = ["path", "file", "label", "patient", "video", "frame", "fold", "mask", "source", "section"]
@@ -90,14 +90,14 @@ def note_unused(files: Sequence[str], used: Sequence[str], notes: list[str]) -> 
         tops = {readable(path.partition("/")[0]) for path in known}
         whole = sorted({f"{top}/" for image in images if "/" in image and (top := image.split("/")[0]) not in tops})
         notes.append(
-            f"{counted(len(images), 'image')} {'have' if images[1:] else 'has'} no label, left out: {some(images, 3)}."
-            + (f" Nothing in {some(whole, 20)} is used." if whole else "")
+            f"{counted(len(images), 'image')} {'have' if images[1:] else 'has'} no label, left out: "
+            f"{first_few(images, 3)}." + (f" Nothing in {first_few(whole, 20)} is used." if whole else "")
         )
     if others:
         kinds = Counter(Path(file).suffix.lower() or "with no extension" for file in others)
         notes.append(
             f"Not read, being neither images nor the labels: {counted(len(others), 'file')} "
-            f"({some((f'{count:,} {kind}' for kind, count in kinds.most_common()), 10)}): {some(others, 3)}."
+            f"({first_few((f'{count:,} {kind}' for kind, count in kinds.most_common()), 10)}): {first_few(others, 3)}."
         )
     return images
 
@@ -115,9 +115,11 @@ def is_absolute(path: str) -> bool:
 
 def _as_text(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     if lacking := [name for name in ("path", "label") if name not in rows]:
-        raise InputError(f"The reader's rows have no column {some(lacking)}, only {some(rows.columns, 20)}. Add it.")
+        raise InputError(
+            f"The reader's rows have no column {first_few(lacking)}, only {first_few(rows.columns, 20)}. Add it."
+        )
     if extra := [name for name in rows if name not in COLUMNS]:
-        notes.append(f"The reader's columns {some(extra, 20)} are not used.")
+        notes.append(f"The reader's columns {first_few(extra, 20)} are not used.")
     rows = rows.reset_index(drop=True)
     for name in _TEXT:
         if name not in rows:
@@ -129,7 +131,7 @@ def _as_text(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         rows["fold"] = rows["fold"].replace({fold: role for fold, role in spelt.items() if fold != role})
     if (empty := (rows["path"] == "") | (rows["label"] == "")).any():
         notes.append(
-            f"{counted(empty.sum(), 'row')} without a path or label, left out: {some(rows['path'][empty], 3)}."
+            f"{counted(empty.sum(), 'row')} without a path or label, left out: {first_few(rows['path'][empty], 3)}."
         )
     return rows[~empty].reset_index(drop=True) if empty.any() else rows
 

@@ -12,18 +12,16 @@ from torch import Tensor
 
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.errors import InputError
-from wce_lightning.files import digest
-from wce_lightning.inference.ensemble import MEMBER_PREFIX, joined
-from wce_lightning.inference.gallery import Gallery
-from wce_lightning.inference.members import FILE_NAME, is_ensemble, member_runs, pooled_choices
+from wce_lightning.inference.adaptation.gallery import Gallery
+from wce_lightning.inference.ensembles.averaging import MEMBER_PREFIX, joined
+from wce_lightning.inference.ensembles.members import FILE_NAME, is_ensemble, member_runs, pooled_choices
 from wce_lightning.inference.predictor import Precision, Predictor
-from wce_lightning.inference.rebuilding import KNOWN_TASKS, offline, rebuild
+from wce_lightning.inference.rebuilding import offline, rebuild
 from wce_lightning.inference.recogniser import TorchPredictor
-from wce_lightning.inference.trained import FORMAT, PREFIX, SINCE_FORMAT_2, Origin, TrainedModel, write_checkpoint
+from wce_lightning.inference.trained_model import FORMAT, PREFIX, SINCE_FORMAT_2, Origin, TrainedModel
 from wce_lightning.models.saliency import SaliencyAugmentor
 from wce_lightning.models.weight_files import check_archive
-
-__all__ = ["FILE_NAME", "FORMAT", "KNOWN_TASKS", "Origin", "TrainedModel", "write_checkpoint"]
+from wce_lightning.storage.files import digest
 
 
 def checkpoint_path(model: str | Path) -> Path:

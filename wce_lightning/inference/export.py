@@ -14,11 +14,11 @@ import torch
 from onnxruntime import quantization
 from torch import Tensor, nn
 
-from wce_lightning.inference.checkpoint import TrainedModel
+from wce_lightning.inference.backends.onnx_runtime import FORMAT, INPUT, RECORD_KEY, UNSEALED, sealed
 from wce_lightning.inference.held_out import Roots, training_frames
 from wce_lightning.inference.predictor import BATCH
 from wce_lightning.inference.recogniser import Recogniser
-from wce_lightning.inference.runtime import FORMAT, INPUT, RECORD_KEY, UNSEALED, sealed
+from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.models.backbones import Backbone
 
 _CALIBRATION_FRAMES = 256

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from wce_lightning.classes import Classes
-from wce_lightning.data.groups import find_groups
-from wce_lightning.data.identity import with_identity
-from wce_lightning.data.lookalikes import thumbnails
-from wce_lightning.data.names import folded
-from wce_lightning.data.own_readers import read_as_trained
+from wce_lightning.data.frames.identity import with_identity
+from wce_lightning.data.frames.lookalikes import thumbnails
 from wce_lightning.data.sources import read_frames
-from wce_lightning.errors import InputError, some
-from wce_lightning.inference.checkpoint import Origin, TrainedModel
+from wce_lightning.data.sources.own_readers import read_as_trained
+from wce_lightning.data.splits.groups import find_groups
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.inference.trained_model import Origin, TrainedModel
+from wce_lightning.names import folded
 
 Roots = str | Sequence[str] | None
 _NO_LESION = re.compile(r"n|healthy|negative|control|clean|non?[-_ ]?(lesion|finding|bleed(ing)?)s?", re.IGNORECASE)
@@ -110,7 +110,7 @@ def roles_for(model: TrainedModel, data: HeldOut, given: Mapping[str, str] | Non
     given = {spelling(name): role for name, role in (given or {}).items()}
     if unknown := set(given) - set(names):
         raise InputError(
-            f"data.roles names {some(sorted(unknown))}, but the classes are {some(names, 20)}. "
+            f"data.roles names {first_few(sorted(unknown))}, but the classes are {first_few(names, 20)}. "
             "Correct the spelling or remove the entry."
         )
     stated = model.roles | data.roles
@@ -120,7 +120,8 @@ def roles_for(model: TrainedModel, data: HeldOut, given: Mapping[str, str] | Non
         guessed = [name for name in labels if name in roles.named("lesion") and name not in stated | given]
         if not Classes.of(model.classes, roles.as_dict()).tells_lesions or len(guessed) == len(labels) > 1:
             raise InputError(
-                f"None of the data's classes ({some(labels, 20)}) is one of the model's ({some(model.classes, 20)}). "
+                f"None of the data's classes ({first_few(labels, 20)}) is one of the model's "
+                f"({first_few(model.classes, 20)}). "
                 "Rename them with --data.label_map, or say which are normal and which are lesions with --data.roles."
             )
     return roles.as_dict()

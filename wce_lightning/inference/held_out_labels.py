@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from wce_lightning.classes import Classes
-from wce_lightning.data.groups import find_groups
-from wce_lightning.data.label_sets import LabelSets, respelled
-from wce_lightning.data.lookalikes import thumbnails
-from wce_lightning.data.marks import PRESENT, names_where
-from wce_lightning.data.multilabel_fold import BY_NAME, identified, read_labelled
-from wce_lightning.errors import InputError, some
-from wce_lightning.evaluation.multilabel import called
-from wce_lightning.inference.checkpoint import TrainedModel
+from wce_lightning.data.frames.lookalikes import thumbnails
+from wce_lightning.data.labels.label_matrix import PRESENT, names_where
+from wce_lightning.data.labels.label_sets import LabelSets, respelled
+from wce_lightning.data.splits.groups import find_groups
+from wce_lightning.data.splits.multilabel_fold import BY_NAME, identified, read_labelled
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.evaluation.frames.multilabel import called
 from wce_lightning.inference.held_out import HeldOut, Roots
+from wce_lightning.inference.trained_model import TrainedModel
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ def _other(
     labels, origin, notes = respelled(labels, model.classes), model.origin, list(table.notes)
     if not ((marks := _marks(labels, model)) == PRESENT).any():
         raise InputError(
-            f"None of the data's labels ({some(labels.roles, 20)}) is one of the model's ({some(model.classes, 30)}). "
+            f"None of the data's labels ({first_few(labels.roles, 20)}) is one of the model's "
+            f"({first_few(model.classes, 30)}). "
             "Rename them with --data.label_map."
         )
     digests = identified(table.frames, by_content=BY_NAME not in origin.fingerprints)["digest"]

@@ -12,13 +12,13 @@ import pandas as pd
 from PIL import Image
 
 from wce_lightning.classes import Classes
-from wce_lightning.data.images import Pixels, read_image, to_pixels
-from wce_lightning.data.inputs import find_frames
-from wce_lightning.data.names import readable
+from wce_lightning.data.frames.images import Pixels, read_image, to_pixels
+from wce_lightning.data.frames.inputs import find_frames
 from wce_lightning.errors import InputError
-from wce_lightning.inference.heatmaps import PICTURE_SIZE, overlay
+from wce_lightning.inference.heatmaps.drawing import PICTURE_SIZE, overlay
 from wce_lightning.inference.predictor import Precision, Predictor
 from wce_lightning.inference.tables import output_table
+from wce_lightning.names import readable
 
 
 def load(model: str | Path, *, device: str = "auto", precision: Precision = "full") -> "Model":

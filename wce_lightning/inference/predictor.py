@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar, get_args
 import numpy as np
 
 from wce_lightning.console import progress
-from wce_lightning.data.images import Pixels, read_image
+from wce_lightning.data.frames.images import Pixels, read_image
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.errors import InputError
 
@@ -22,7 +22,7 @@ Precision = Literal["full", "half"]
 T = TypeVar("T")
 
 # A back end is a module with `open_predictor(path, device, precision)`. Only the one in use is imported.
-_BACK_ENDS = {".onnx": "wce_lightning.inference.runtime"}
+_BACK_ENDS = {".onnx": "wce_lightning.inference.backends.onnx_runtime"}
 _DEFAULT_BACK_END = "wce_lightning.inference.checkpoint"
 
 

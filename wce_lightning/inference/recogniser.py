@@ -12,14 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from wce_lightning.classes import Classes
-from wce_lightning.data.images import Pixels
+from wce_lightning.data.frames.images import Pixels
 from wce_lightning.errors import InputError, WCEError
-from wce_lightning.inference import evidence
-from wce_lightning.inference.devices import choose_device, fitting_batch
-from wce_lightning.inference.familiarity import Familiarity, first_stage_statistics
-from wce_lightning.inference.heatmaps import from_evidence
+from wce_lightning.inference.adaptation.familiarity import Familiarity, first_stage_statistics
+from wce_lightning.inference.backends.devices import choose_device, fitting_batch
+from wce_lightning.inference.heatmaps import evidence
+from wce_lightning.inference.heatmaps.drawing import from_evidence
 from wce_lightning.inference.predictor import Outputs, Precision, Predictor
-from wce_lightning.inference.trained import TrainedModel
+from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.models.network import NetworkOutputs, to_probabilities
 
 T = TypeVar("T")

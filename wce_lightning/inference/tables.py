@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from openpyxl import Workbook
 
-from wce_lightning.data.names import readable
-from wce_lightning.data.sources import capsule_vision
-from wce_lightning.data.sources.capsule_vision import CLASSES
-from wce_lightning.errors import InputError, some
-from wce_lightning.files import atomic
+from wce_lightning.data.sources.public import capsule_vision
+from wce_lightning.data.sources.public.capsule_vision import CLASSES
+from wce_lightning.errors import InputError, first_few
 from wce_lightning.inference.predictor import Outputs, Predictor
+from wce_lightning.names import readable
+from wce_lightning.storage.files import atomic
 
 _COLUMNS = ["path", "label", "predicted", "fold", "nearest", "distance"]
 _OPTIONAL_COLUMNS = {"strangeness", "disagreement", "heatmap"}
@@ -59,7 +59,8 @@ def submission_order(classes: Sequence[str]) -> list[int]:
     known = [name.casefold() for name in classes]
     if sorted(known) != sorted(name.casefold() for name in CLASSES):
         raise InputError(
-            f"A submission needs exactly the classes {some(CLASSES, 10)}, but the model has {some(classes, 20)}. "
+            f"A submission needs exactly the classes {first_few(CLASSES, 10)}, "
+            f"but the model has {first_few(classes, 20)}. "
             "Train it on Capsule Vision 2024."
         )
     return [known.index(name.casefold()) for name in CLASSES]
@@ -70,7 +71,7 @@ def submission_names(files: Sequence[str]) -> list[str]:
     if names.duplicated().any():
         raise InputError(
             f"A submission names frames without their folder, but several are called "
-            f"{some(names[names.duplicated()].unique())}. Give the challenge's test or validation folder."
+            f"{first_few(names[names.duplicated()].unique())}. Give the challenge's test or validation folder."
         )
     return list(names)
 

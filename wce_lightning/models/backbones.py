@@ -10,10 +10,9 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.models import group_parameters
 from torch import Tensor, nn
 
-from wce_lightning.errors import InputError, some
+from wce_lightning.errors import InputError, first_few
 from wce_lightning.models import hub
 from wce_lightning.models.cutting import BUILD_ERRORS, last_four, remove_unused, stage_indices
-from wce_lightning.models.depthwise import use_quick_depthwise
 from wce_lightning.models.weight_files import find_backbone, plain_name
 
 ALEXNET = "alexnet"
@@ -49,7 +48,7 @@ class Backbone(nn.Module):
         super().__init__()
         self.hub = hub.describe(name)
         if not (self.hub or name == ALEXNET or _is_timm(name)):
-            similar = some(timm.list_models(f"{name[:5]}*")) or "resnet18, resnet50"
+            similar = first_few(timm.list_models(f"{name[:5]}*")) or "resnet18, resnet50"
             raise InputError(f"There is no backbone called {name!r}. Use a timm name, such as {similar}.")
         self.name, self.image_size, self.stages, self.drop_path = name, image_size, stages, drop_path
         self._checkpointing = False
@@ -68,7 +67,6 @@ class Backbone(nn.Module):
                 "Change model.backbone or data.image_size" + (", or set model.stages to 0." if stages else ".")
             ) from error
         self.model.train()
-        use_quick_depthwise(self.model)
         if not zero_last_scale:
             for layer in self.model.modules():
                 if isinstance(layer, nn.BatchNorm2d) and layer.affine:

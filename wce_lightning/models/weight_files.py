@@ -14,7 +14,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from wce_lightning.errors import InputError, some
+from wce_lightning.errors import InputError, first_few
 
 Tensors = dict[str, Tensor]
 
@@ -67,7 +67,7 @@ def find_backbone(file: Path, name: str, wanted: Tensors, whole: nn.Module) -> t
     where = f" under {best_prefix!r}" if best_prefix else ""
     raise InputError(
         f"{file} does not hold weights for {name}: {len(missing):,} of its {len(needed):,} tensors are missing"
-        f"{where} or have another shape ({some(missing, 3)}). Check model.weights and model.backbone."
+        f"{where} or have another shape ({first_few(missing, 3)}). Check model.weights and model.backbone."
     )
 
 
@@ -105,8 +105,8 @@ def _refuse_misfit(file: Path, name: str, found: Tensors, offered: Tensors, whol
     # A ResNet-34 has every tensor of a ResNet-18, but half of its blocks are not a trained network.
     if deeper := [key for key in offered if key not in known and re.sub(r"\d+", "#", key) in kinds]:
         raise InputError(
-            f"{file} holds a deeper network than {name} (it also has {some(deeper, 3)}). "
+            f"{file} holds a deeper network than {name} (it also has {first_few(deeper, 3)}). "
             "Check model.weights and model.backbone."
         )
     if broken := [key for key, value in found.items() if not value.isfinite().all()]:
-        raise InputError(f"{file} holds values that are not finite, in {some(broken, 3)}. Use other weights.")
+        raise InputError(f"{file} holds values that are not finite, in {first_few(broken, 3)}. Use other weights.")

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from wce_lightning.data.audit import Audit
 from wce_lightning.data.preprocessing import Preprocessing
-from wce_lightning.errors import some
+from wce_lightning.data.splits.audit import Audit
+from wce_lightning.errors import first_few
 from wce_lightning.reporting.pages import embedded_frame, write_page
 from wce_lightning.reporting.tables import Table
 
@@ -23,24 +23,24 @@ def remarks(found: Mapping[str, Any]) -> list[str]:
         *found["notes"],
     ]
     if names := found["shared_group_names"]:
-        lines.append(f"{len(names):,} {found['shared_group_kind']} are on both sides: {some(names)}.")
+        lines.append(f"{len(names):,} {found['shared_group_kind']} are on both sides: {first_few(names)}.")
     if copied := found["copied_across_split"]:
-        lines.append(f"{len(copied):,} frames have Roboflow copies on both sides: {some(copied, 3)}.")
+        lines.append(f"{len(copied):,} frames have Roboflow copies on both sides: {first_few(copied, 3)}.")
     if (pairs := found["lookalike_pairs_across_split"]) is not None:
         copies = sum(pair["copy"] for pair in found["lookalikes"])
         lines.append(f"Look-alike pairs across the split: {pairs:,}, of which copies: {copies:,}.")
         for kind in ("fold", "class") if pairs else ():
             counts = (f"{name}: {row['pairs']:,}" for name, row in found[f"pairs_by_{kind}"].items())
-            lines.append(f"Those pairs by {kind}: {some(counts, 20)}.")
+            lines.append(f"Those pairs by {kind}: {first_few(counts, 20)}.")
         lines.append(f"Pairs of copies with different labels: {found['copies_with_different_labels']:,}.")
     lines.append(
         f"A guesser that sees no pixels, only the nearest-numbered training frame, scores {guesser['accuracy']:.3f}; "
         f"always naming the commonest class scores {guesser['commonest_class']:.3f}."
     )
     if few := [f"{name} ({count})" for name, count in found["class_groups"].items() if count and count < _FOLDS]:
-        lines.append(f"Too few groups to be tested in {_FOLDS} grouped folds: {some(few, 20)}.")
-    if lacking := [f"{name} (fold {some(folds, 20)})" for name, folds in found["untestable"].items()]:
-        lines.append(f"This split lacks test or training frames of {some(lacking, 20)}.")
+        lines.append(f"Too few groups to be tested in {_FOLDS} grouped folds: {first_few(few, 20)}.")
+    if lacking := [f"{name} (fold {first_few(folds, 20)})" for name, folds in found["untestable"].items()]:
+        lines.append(f"This split lacks test or training frames of {first_few(lacking, 20)}.")
     lines += [
         f"{tie['class']} is tied to the {tie['by']} {tie['value']}: {tie['share']:.0%} of its frames, "
         f"against {tie['share_of_others']:.0%} of the others."
@@ -48,7 +48,7 @@ def remarks(found: Mapping[str, Any]) -> list[str]:
     ]
     for kind in ("unreadable", "missing", "unlisted"):
         if files := found[kind]:
-            lines.append(f"{kind.capitalize()} files: {len(files):,} ({some(files, 3)}).")
+            lines.append(f"{kind.capitalize()} files: {len(files):,} ({first_few(files, 3)}).")
     return lines
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from wce_lightning.data.lookalikes import MAX_FRAMES, find_lookalikes, thumbnails
-from wce_lightning.data.names import readable
+from wce_lightning.data.frames.lookalikes import MAX_FRAMES, find_lookalikes, thumbnails
 from wce_lightning.data.preprocessing import Preprocessing
+from wce_lightning.names import readable
 from wce_lightning.reporting.pages import embedded_frame, without_folders, write_page
 from wce_lightning.reporting.tables import Table, titled
 from wce_lightning.text import cell

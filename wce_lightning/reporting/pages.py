@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from wce_lightning import __version__
-from wce_lightning.data.images import Pixels
-from wce_lightning.files import write_text
+from wce_lightning.data.frames.images import Pixels
+from wce_lightning.storage.files import write_text
 
 _TEMPLATES = Environment(
     loader=PackageLoader("wce_lightning.reporting"),

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wce_lightning.evaluation.metrics import BY_CLASS
-from wce_lightning.reporting.cautions import cautions
+from wce_lightning.evaluation.frames.metrics import BY_CLASS
+from wce_lightning.reporting.run.cautions import cautions
 from wce_lightning.text import counted, latex, markdown, one_line
 
 NAMES = {
@@ -172,7 +172,7 @@ def _shot_cell(scores: Mapping[str, Any] | None, key: str) -> str:
 
 def summary_text(metrics: Mapping[str, Any]) -> str:
     if "independent" in metrics:
-        from wce_lightning.reporting.multilabel_tables import labels_summary_text
+        from wce_lightning.reporting.run.multilabel_tables import labels_summary_text
 
         return labels_summary_text(metrics)
     scores, lesions = score_table(metrics), lesion_table(metrics)

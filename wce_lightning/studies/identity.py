@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from wce_lightning.data.studies import Study
+from wce_lightning.data.studies.study import Study
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.studies.scan_folder import EMBEDDINGS
-from wce_lightning.studies.scoring import Scored
+from wce_lightning.studies.scoring.frame_scores import Scored
 
 _SAMPLE = 32  # frames spread over a study, and at most as many best frames of its findings
 _ROUNDING = 0.03  # in a probability or a unit embedding, between two devices

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from wce_lightning.errors import InputError
-from wce_lightning.files import atomic, read_json
 from wce_lightning.inference.predictor import Predictor
-from wce_lightning.outputs import Results
-from wce_lightning.text import natural_key
+from wce_lightning.names import natural_key
+from wce_lightning.storage.files import atomic, read_json
+from wce_lightning.storage.owned_files import OwnedFiles
 
 FORMAT = 1
 FINDINGS, FRAMES, EMBEDDINGS, DISTINCT = "findings.json", "frames.csv", "embeddings.npy", "distinct.npy"
@@ -49,8 +49,8 @@ def is_scan(folder: Path) -> bool:
     return (folder / FINDINGS).exists() and (folder / EMBEDDINGS).exists()
 
 
-def results(folder: Path) -> Results:
-    return Results(folder, _OWNER, _written_without_list)
+def results(folder: Path) -> OwnedFiles:
+    return OwnedFiles(folder, _OWNER, _written_without_list)
 
 
 def _written_without_list(folder: Path) -> list[str]:

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from wce_lightning.data.studies import Study, open_study
+from wce_lightning.data.studies.study import Study, open_study
 from wce_lightning.errors import InputError
-from wce_lightning.files import write_csv, write_json
 from wce_lightning.inference.predictor import Predictor
+from wce_lightning.storage.files import write_csv, write_json
 from wce_lightning.studies import scan_folder
-from wce_lightning.studies.deciding import decide
-from wce_lightning.studies.finding_stills import complete_stills
+from wce_lightning.studies.findings.findings import decide
+from wce_lightning.studies.findings.rule import Rule
 from wce_lightning.studies.identity import is_better_copy, is_same_study
-from wce_lightning.studies.rule import Rule
 from wce_lightning.studies.scan_folder import DISTINCT, EMBEDDINGS, FINDINGS, FORMAT, FRAMES, PARTS, REVIEW, SCORES
-from wce_lightning.studies.scoring import Scored, score_study
-from wce_lightning.studies.stills import STILLS
+from wce_lightning.studies.scoring.frame_scores import Scored, score_study
+from wce_lightning.studies.stills.finding_stills import complete_stills
+from wce_lightning.studies.stills.keeping import STILLS
 
 Work = Literal["nothing", "decide", "score"]
 _DECIDING = ("normal", "threshold", "label_thresholds", "roles", "gap", "capture_rate", "sensitivity")

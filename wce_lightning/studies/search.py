@@ -9,8 +9,8 @@ import torch
 from scipy.ndimage import maximum_filter1d
 
 from wce_lightning.console import note
-from wce_lightning.data.images import entries
-from wce_lightning.errors import InputError, some
+from wce_lightning.data.frames.images import entries
+from wce_lightning.errors import InputError, first_few
 from wce_lightning.studies.scan_folder import (
     DISTINCT,
     EMBEDDINGS,
@@ -34,7 +34,9 @@ def find_studies(folders: Sequence[Path]) -> tuple[list[Path], Path]:
         if not (found := [folder] if is_scan(folder) else scanned_studies(folder)):
             raise InputError(f"{folder} holds no scanned study. Name the --out folder of `wce scan`.")
         if found != [folder] and (others := _other_folders(folder, found)):
-            note(f"Not searched, for lack of a finished scan in {folder}: {some(others, 20)}. `wce scan` makes one.")
+            note(
+                f"Not searched, for lack of a finished scan in {folder}: {first_few(others, 20)}. `wce scan` makes one."
+            )
         studies += found
     studies = list(dict.fromkeys(studies))
     by_model: dict[str, list[str]] = {}
@@ -42,9 +44,9 @@ def find_studies(folders: Sequence[Path]) -> tuple[list[Path], Path]:
         record = read_findings(study)
         by_model.setdefault(record["model"], []).append(study.name)
         if not record["complete"]:
-            note(f"Only part of {study.name} was scanned, and is searched: {some(record['problems'], 3)}.")
+            note(f"Only part of {study.name} was scanned, and is searched: {first_few(record['problems'], 3)}.")
     if len(by_model) > 1:
-        listing = "; ".join(f"{some(names)} by model {model}" for model, names in by_model.items())
+        listing = "; ".join(f"{first_few(names)} by model {model}" for model, names in by_model.items())
         raise InputError(f"Embeddings of different models do not compare ({listing}). Scan all with one model.")
     stems = [model_stem(study.parent, *by_model) for study in studies]
     files = (stem.with_suffix(kind) for stem in stems for kind in (".ckpt", ".onnx"))

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from wce_lightning.console import note
-from wce_lightning.errors import some
-from wce_lightning.studies.events_file import left_out
+from wce_lightning.errors import first_few
+from wce_lightning.studies.findings.events_file import left_out
 from wce_lightning.studies.scan_folder import EVENTS, FINDINGS, REVIEW
 from wce_lightning.studies.scanning import Scan
 from wce_lightning.text import counted
@@ -33,7 +33,7 @@ def print_scan(folder: Path, scan: Scan) -> None:
         note(f"Warning for {name}: {warning}")
     seen = {one["label"] for one in (*record.get("events", ()), *record.get("sections", ()))}
     if unwanted := [label for label in left_out(record) if label in seen]:
-        note(f"RARE-VISION has no label {some(unwanted, 20)}, so {name} has it in {FINDINGS}, not in {EVENTS}.")
+        note(f"RARE-VISION has no label {first_few(unwanted, 20)}, so {name} has it in {FINDINGS}, not in {EVENTS}.")
 
 
 def _clock(seconds: float) -> str:

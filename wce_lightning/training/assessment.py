@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from wce_lightning.classes import Classes
-from wce_lightning.errors import InputError, some
-from wce_lightning.evaluation.calibration import fit_temperature
-from wce_lightning.evaluation.metrics import HEADLINE, classification_scores
-from wce_lightning.evaluation.operating import fit_operating
-from wce_lightning.evaluation.summary import METRICS, PREDICTIONS, as_arrays, read_predictions
-from wce_lightning.files import read_json
-from wce_lightning.inference.gallery import Gallery
-from wce_lightning.inference.members import PLAN
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.evaluation.frames.metrics import HEADLINE, classification_scores
+from wce_lightning.evaluation.frames.reliability import fit_temperature
+from wce_lightning.evaluation.frames.summary import METRICS, PREDICTIONS, as_arrays, read_predictions
+from wce_lightning.inference.adaptation.gallery import Gallery
+from wce_lightning.inference.ensembles.members import PLAN
+from wce_lightning.operating_point import fit_operating
+from wce_lightning.storage.files import read_json
 
 
 class Seen(NamedTuple):
@@ -74,7 +74,7 @@ def out_of_fold(folder: str, classes: Sequence[str]) -> tuple[np.ndarray, np.nda
     theirs = [name.removeprefix("p_") for name in table if name.startswith("p_")]
     if sorted(theirs) != sorted(classes):
         raise InputError(
-            f"model.calibration has the classes {some(theirs, 20)}, and this run {some(classes, 20)}. "
+            f"model.calibration has the classes {first_few(theirs, 20)}, and this run {first_few(classes, 20)}. "
             "Name a cross-validation of the same recipe and data."
         )
     labels, _, probabilities = as_arrays(table, classes)

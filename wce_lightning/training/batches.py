@@ -10,7 +10,7 @@ from torch import Tensor
 
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.errors import InputError
-from wce_lightning.inference.checkpoint import Origin
+from wce_lightning.inference.trained_model import Origin
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wce_lightning.data.fold import make_fold
-from wce_lightning.data.lookalikes import MAX_FRAMES
-from wce_lightning.data.marks import PRESENT
-from wce_lightning.data.multilabel_fold import MultiLabelFold, is_joined, make_multilabel_fold, with_all_labels
-from wce_lightning.data.sampling import TrainingBatches
+from wce_lightning.data.frames.lookalikes import MAX_FRAMES
+from wce_lightning.data.labels.label_matrix import PRESENT
+from wce_lightning.data.sampling.batches import TrainingBatches
+from wce_lightning.data.sampling.thinning import ThinnedBatches, Thinning
 from wce_lightning.data.sources import read_frames
+from wce_lightning.data.splits.fold import make_fold
+from wce_lightning.data.splits.multilabel_fold import MultiLabelFold, is_joined, make_multilabel_fold, with_all_labels
 from wce_lightning.data.table import ROLES, FrameTable
-from wce_lightning.data.thinning import ThinnedBatches, Thinning
 from wce_lightning.errors import InputError
 from wce_lightning.training.datamodule import FrameDataModule
 

@@ -65,7 +65,7 @@ class Optimizer:
                 lr = peak * self.layer_decay ** (depths or {}).get(parameter, 0)
                 decay = self.weight_decay if self.decay_norms or parameter.ndim > 1 else 0.0
                 alike.setdefault((lr, decay), []).append(parameter)
-            groups += [{"params": some, "lr": lr, "weight_decay": decay} for (lr, decay), some in alike.items()]
+            groups += [{"params": group, "lr": lr, "weight_decay": decay} for (lr, decay), group in alike.items()]
         if self.name == "adamw":
             return torch.optim.AdamW(groups, weight_decay=self.weight_decay, fused=fused)
         return torch.optim.SGD(

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 import torch
 
-from wce_lightning.data.fold import Fold
-from wce_lightning.data.unlabelled import apart_from, read_unlabelled
+from wce_lightning.data.splits.fold import Fold
+from wce_lightning.data.studies.unlabelled import apart_from, read_unlabelled
 from wce_lightning.errors import InputError
-from wce_lightning.inference.checkpoint import Origin
+from wce_lightning.inference.trained_model import Origin
 from wce_lightning.training.batches import Needs
 from wce_lightning.training.datamodule import FrameDataModule
-from wce_lightning.training.split_frames import SplitFrames
+from wce_lightning.training.datamodule.split_frames import SplitFrames
 
 
 class UnlabelledDataModule(FrameDataModule):

@@ -6,14 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from wce_lightning.classes import role_by_name
-from wce_lightning.data.images import entries, is_clutter, is_image
-from wce_lightning.data.sources import capsule_vision, crohnipi, dscl_folds, folders, galar, kvasir_capsule, roboflow
-from wce_lightning.data.sources.columns import Columns
+from wce_lightning.data.frames.images import entries, is_clutter, is_image
+from wce_lightning.data.sources import folders
 from wce_lightning.data.sources.combining import join, relabel
-from wce_lightning.data.sources.manifest import REQUIRED, open_manifest, read_manifest
-from wce_lightning.data.sources.sheets import SUFFIXES, column_key, header_of
+from wce_lightning.data.sources.manifest.columns import Columns
+from wce_lightning.data.sources.manifest.reader import REQUIRED, open_manifest, read_manifest
+from wce_lightning.data.sources.manifest.sheets import SUFFIXES, column_key, header_of
+from wce_lightning.data.sources.public import capsule_vision, crohnipi, dscl_folds, galar, kvasir_capsule, roboflow
 from wce_lightning.data.table import ROLE_NAMES, FrameTable, note_unused
-from wce_lightning.errors import InputError, some
+from wce_lightning.errors import InputError, first_few
 
 MAX_CLASSES = 1000
 _PUBLIC_SETS = {
@@ -45,17 +46,18 @@ def read_frames(
     mapped = {name for table in tables for name in table.mapped}
     if unused := [repr(header) for name, header in wanted.given.items() if header and name not in mapped]:
         raise InputError(
-            f"data.columns names {some(unused)}, but no manifest that was read in {some(roots)} has such a column. "
+            f"data.columns names {first_few(unused)}, but no manifest that was read in {first_few(roots)} has such a "
+            "column. "
             "Correct the spelling, or name the manifest itself."
         )
     table = tables[0] if len(tables) == 1 else join(roots, tables)
     if label_map:
         table = relabel(table, label_map)
     if table.frames.empty:
-        raise InputError(f"No labelled frames are left in {some(roots)}. Check the data and the label map.")
+        raise InputError(f"No labelled frames are left in {first_few(roots)}. Check the data and the label map.")
     if (count := table.frames["label"].nunique()) > MAX_CLASSES:
         raise InputError(
-            f"{some(roots)} has {count:,} classes, over the limit of {MAX_CLASSES:,}. "
+            f"{first_few(roots)} has {count:,} classes, over the limit of {MAX_CLASSES:,}. "
             "Check that the labels are classes, not patients or file names."
         )
     return table
@@ -115,10 +117,10 @@ def _read_folder(root: Path, columns: Columns, unwrap: bool = True) -> FrameTabl
     nested = [] if sets or manifests else [sub for sub in subfolders if _is_small(sub) and _public_sets(sub)]
     found = [*sets, *(f"the manifest {file.name}" for file in manifests)]
     if nested and len(subfolders) > 1:
-        found = [f"{some(_public_sets(sub)) or 'the folder'} {sub.name}/" for sub in subfolders]
+        found = [f"{first_few(_public_sets(sub)) or 'the folder'} {sub.name}/" for sub in subfolders]
     if len(found) > 1:
         raise InputError(
-            f"{root} can be read in more than one way; it holds {some(found)}. "
+            f"{root} can be read in more than one way; it holds {first_few(found)}. "
             "Name the manifest or the one set's folder instead."
         )
     if sets:

@@ -8,10 +8,11 @@ from pathlib import Path
 import pandas as pd
 
 from wce_lightning.classes import CLASS_ROLES
-from wce_lightning.data.marks import known_role
-from wce_lightning.data.names import KVASIR_NAME, common_spellings, folded, originals, readable
+from wce_lightning.data.labels.label_matrix import known_role
+from wce_lightning.data.sources.file_names import KVASIR_NAME, common_spellings, originals
 from wce_lightning.data.table import FrameTable
-from wce_lightning.errors import InputError, some
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.names import folded, readable
 
 
 def join(roots: list[Path], tables: list[FrameTable]) -> FrameTable:
@@ -27,7 +28,7 @@ def join(roots: list[Path], tables: list[FrameTable]) -> FrameTable:
         ids = pd.Series(joined[column].unique()).str.partition("/")[2].map(folded)
         if len(shared := ids[ids.duplicated() & (ids != "")].unique()):
             notes.append(
-                f"Warning: the {column} {some(shared)} is in more than one of the joined sets, and counts as a "
+                f"Warning: the {column} {first_few(shared)} is in more than one of the joined sets, and counts as a "
                 "different one in each. If they are the same, list the frames in one manifest."
             )
             break
@@ -65,7 +66,7 @@ def relabel(table: FrameTable, label_map: Mapping[str, str | None]) -> FrameTabl
     new = {label: wanted.get(folded(label), wanted.get("*", label)) for label in table.classes}
     frames = table.frames.assign(label=table.frames["label"].map(new))
     if dropped := [label for label, name in new.items() if name is None]:
-        notes.append(f"The label map leaves out {frames['label'].isna().sum():,} frames of {some(dropped, 20)}.")
+        notes.append(f"The label map leaves out {frames['label'].isna().sum():,} frames of {first_few(dropped, 20)}.")
     roles = {name: role for name, role in table.roles.items() if name not in new}  # of labels beside the rarest
     titles = {}
     for name in dict.fromkeys(filter(None, new.values())):
@@ -74,7 +75,7 @@ def relabel(table: FrameTable, label_map: Mapping[str, str | None]) -> FrameTabl
         if role != "lesion" or sources.keys() & table.roles.keys():
             roles[name] = role
         if role == "lesion" and (others := [old for old in sources if sources[old] not in ("lesion", "normal")]):
-            notes.append(f"Warning: the label map makes {some(others)} part of {name}, which counts as a lesion.")
+            notes.append(f"Warning: the label map makes {first_few(others)} part of {name}, which counts as a lesion.")
         if list(sources) == [name] and name in table.titles:
             titles[name] = table.titles[name]
     kept = frames.dropna(subset="label").reset_index(drop=True)
@@ -89,10 +90,10 @@ def _absent_keys(classes: list[str], wanted: Mapping[str, str | None]) -> list[s
     unnamed = present - wanted.keys()
     if slips := [old for old in absent if wanted[old] not in reached or get_close_matches(old, unnamed, 1, 0.7)]:
         raise InputError(
-            f"data.label_map names {some(slips)}, but the classes are {some(classes, 20)}. "
+            f"data.label_map names {first_few(slips)}, but the classes are {first_few(classes, 20)}. "
             "Correct the spelling or remove the entry."
         )
-    return [f"The label map also names {some(absent, 20)}, which the data does not have."] if absent else []
+    return [f"The label map also names {first_few(absent, 20)}, which the data does not have."] if absent else []
 
 
 def _merged_role(name: str, roles: set[str]) -> str:

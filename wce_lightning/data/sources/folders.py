@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from wce_lightning.data.images import find_files, is_image
-from wce_lightning.data.names import composed, readable, with_kvasir_ids
+from wce_lightning.data.frames.images import find_files, is_image
+from wce_lightning.data.sources.file_names import with_kvasir_ids
 from wce_lightning.data.sources.masks import in_mask_folder, pair_masks
 from wce_lightning.data.table import ROLE_NAMES, FrameTable, frame_table, note_unused
-from wce_lightning.errors import InputError, some
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.names import composed, readable
 
 _RESULTS = ("/run.json", "/findings.json")  # mark a run or a scan, whose pictures are no class
 _KNOWN_SETS = {
@@ -31,8 +32,8 @@ def read(root: Path) -> FrameTable:
     roles = {top: ROLE_NAMES[top.lower()] for top in tops if top.lower() in ROLE_NAMES}
     if roles and len(roles) < len(tops):
         raise InputError(
-            f"{root} mixes split folders ({some(sorted(roles))}) with others "
-            f"({some(sorted(tops - set(roles)))}). Move the others into a split folder or out of the way."
+            f"{root} mixes split folders ({first_few(sorted(roles))}) with others "
+            f"({first_few(sorted(tops - set(roles)))}). Move the others into a split folder or out of the way."
         )
     below = {image: parts for image in masks if (parts := image.split("/")[1 if roles else 0 : -1])}
     if below and all(parts[0].lower() == "images" for parts in below.values()):  # beside `masks/`, and no class
@@ -52,7 +53,9 @@ def read(root: Path) -> FrameTable:
     names = {label.lower() for label in labels.values()}
     layout = next((name for name, marks in _KNOWN_SETS.items() if marks <= names), "class folders")
     if layout == "class folders" and (beside := [readable(m) for m in masks.values() if m and not in_mask_folder(m)]):
-        notes.append(f"{len(beside):,} images are named like the mask of a frame, and read as such: {some(beside, 3)}.")
+        notes.append(
+            f"{len(beside):,} images are named like the mask of a frame, and read as such: {first_few(beside, 3)}."
+        )
     return frame_table(root, with_kvasir_ids(rows), layout, notes, files)
 
 

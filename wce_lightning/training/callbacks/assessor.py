@@ -14,14 +14,15 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from wce_lightning.console import note
 from wce_lightning.errors import InputError
-from wce_lightning.inference.familiarity import fit_familiarity
-from wce_lightning.inference.gallery import Gallery
+from wce_lightning.inference.adaptation.familiarity import fit_familiarity
+from wce_lightning.inference.adaptation.gallery import Gallery
 from wce_lightning.inference.recogniser import require_finite
 from wce_lightning.training.assessment import Assessment, Seen, calibrated, headline, out_of_fold
 from wce_lightning.training.batches import Source, first_view
-from wce_lightning.training.datamodule import FrameDataModule, module_of
+from wce_lightning.training.datamodule import FrameDataModule
+from wce_lightning.training.datamodule.labelled import module_of
+from wce_lightning.training.datamodule.own_loaders import OwnLoaders
 from wce_lightning.training.gathering import gather_shards
-from wce_lightning.training.own_loaders import OwnLoaders
 
 if TYPE_CHECKING:
     from wce_lightning.training.tasks.base import Task

@@ -7,12 +7,18 @@ import numpy as np
 from pytorch_lightning import LightningModule, Trainer
 
 from wce_lightning.console import note
-from wce_lightning.data.marks import PRESENT
-from wce_lightning.errors import some
-from wce_lightning.evaluation.multilabel import DEFAULT_THRESHOLD, LABEL_HEADLINE, best_threshold, called, label_scores
-from wce_lightning.evaluation.multilabel_summary import label_arrays
-from wce_lightning.evaluation.operating import fit_operating
-from wce_lightning.evaluation.summary import PREDICTIONS, read_predictions
+from wce_lightning.data.labels.label_matrix import PRESENT
+from wce_lightning.errors import first_few
+from wce_lightning.evaluation.frames.multilabel import (
+    DEFAULT_THRESHOLD,
+    LABEL_HEADLINE,
+    best_threshold,
+    called,
+    label_scores,
+)
+from wce_lightning.evaluation.frames.multilabel_summary import label_arrays
+from wce_lightning.evaluation.frames.summary import PREDICTIONS, read_predictions
+from wce_lightning.operating_point import fit_operating
 from wce_lightning.training.assessment import Seen
 from wce_lightning.training.callbacks.assessor import Assessor
 
@@ -59,6 +65,6 @@ class LabelAssessor(Assessor):
         super().on_train_end(trainer, pl_module)
         if self._unfitted and trainer.is_global_zero:
             note(
-                f"The threshold of {some(self._unfitted, 30)} stays at {DEFAULT_THRESHOLD}: choosing one needs "
+                f"The threshold of {first_few(self._unfitted, 30)} stays at {DEFAULT_THRESHOLD}: choosing one needs "
                 "validation frames with and without the label. Raise --data.val_fraction, or see --model.calibration."
             )

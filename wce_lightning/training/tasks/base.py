@@ -10,7 +10,7 @@ import torch
 from pytorch_lightning import Callback
 from torch import Tensor, nn
 
-from wce_lightning.errors import InputError, WCEError, some
+from wce_lightning.errors import InputError, WCEError, first_few
 from wce_lightning.inference.checkpoint import checkpoint_path, load_model
 from wce_lightning.models.backbones import Backbone
 from wce_lightning.models.network import NetworkOutputs, to_probabilities
@@ -18,9 +18,9 @@ from wce_lightning.models.saliency import Views
 from wce_lightning.training.assessment import Seen, out_of_fold, unfinished_folds
 from wce_lightning.training.batches import Needs, Source, as_frames, first_view
 from wce_lightning.training.callbacks.averaging import MovingAverage
+from wce_lightning.training.fine_tuning import inherited, is_run, leaked_frames, take_over
 from wce_lightning.training.hyperparameters import arguments_of
 from wce_lightning.training.optimizers import Optimizer
-from wce_lightning.training.starting import inherited, is_run, leaked_frames, take_over
 from wce_lightning.training.tasks.stored import StoredTask
 
 _CHECK_EVERY = 100  # steps between looks at whether the loss was finite, each of which waits for the device
@@ -128,7 +128,7 @@ class Task(StoredTask):
         if self.calibration:
             out_of_fold(self.calibration, self.classes)
             if missing := unfinished_folds(self.calibration):
-                self._said.append(f"Warning: the calibration lacks the unfinished folds: {some(missing, 20)}.")
+                self._said.append(f"Warning: the calibration lacks the unfinished folds: {first_few(missing, 20)}.")
         for backbone in self._backbones():
             if self.checkpoint_activations:
                 backbone.checkpoint_activations()

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from wce_lightning.errors import InputError, some
+from wce_lightning.errors import InputError, first_few
 from wce_lightning.losses import DSCLLoss
 from wce_lightning.models.network import Architecture, Network, to_images
 from wce_lightning.models.saliency import Maps, SaliencyAugmentor, Views
@@ -82,7 +82,7 @@ class DSCL(Task):
             if not self.meanings.tells_lesions:
                 raise InputError(
                     "model.maps evidence needs a lesion class and a normal one, and the classes are "
-                    f"{some(self.classes, 20)}. Rename the one without lesions to normal with data.label_map."
+                    f"{first_few(self.classes, 20)}. Rename the one without lesions to normal with data.label_map."
                 )
             self.augmentor.arguments["normal"] = self.without_lesions
             for evidence in self.augmentor.maps:

@@ -7,8 +7,8 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wce_lightning.data.marks import known_role
-from wce_lightning.errors import InputError, some
+from wce_lightning.data.labels.label_matrix import known_role
+from wce_lightning.errors import InputError, first_few
 from wce_lightning.training.batches import Source
 from wce_lightning.training.callbacks.label_assessor import LabelAssessor
 from wce_lightning.training.tasks.one_stage import OneStage
@@ -37,7 +37,9 @@ class MultiLabel(OneStage):
         super().prepare(data, fresh)
         self._take_roles(self.class_roles)
         if "section" in self.meanings.roles[: self.network.architecture.independent]:
-            raise InputError(f"The classes are {some(self.classes, 40)}. Put the sections last, after another label.")
+            raise InputError(
+                f"The classes are {first_few(self.classes, 40)}. Put the sections last, after another label."
+            )
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)

@@ -13,7 +13,7 @@ from wce_lightning.models.backbones import is_backbone
 from wce_lightning.models.network import Architecture, Network
 from wce_lightning.training.batches import Needs, Source
 from wce_lightning.training.datamodule import FrameDataModule
-from wce_lightning.training.starting import leaked_frames
+from wce_lightning.training.fine_tuning import leaked_frames
 from wce_lightning.training.tasks.classifiers import Classifier
 
 

@@ -9,17 +9,18 @@ from pytorch_lightning import LightningModule
 
 from wce_lightning.classes import Classes
 from wce_lightning.data.preprocessing import Preprocessing
-from wce_lightning.errors import InputError, some
-from wce_lightning.inference.checkpoint import KNOWN_TASKS, Origin, TrainedModel, read_checkpoint
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.inference.adaptation.gallery import Gallery
 from wce_lightning.inference.checkpoint import checkpoint_path as checkpoint_file
-from wce_lightning.inference.gallery import Gallery
-from wce_lightning.inference.rebuilding import offline
+from wce_lightning.inference.checkpoint import read_checkpoint
+from wce_lightning.inference.rebuilding import KNOWN_TASKS, offline
+from wce_lightning.inference.trained_model import Origin, TrainedModel
 from wce_lightning.models.network import Network, qualified_name
 from wce_lightning.training.assessment import Assessment, checksum
 from wce_lightning.training.callbacks.assessor import Assessor
+from wce_lightning.training.datamodule.own_loaders import unknown_origin
+from wce_lightning.training.fine_tuning import inherited
 from wce_lightning.training.hyperparameters import plain_arguments
-from wce_lightning.training.own_loaders import unknown_origin
-from wce_lightning.training.starting import inherited
 
 _ASSESSED = ("gallery", "familiarity", "temperature", "operating", "label_thresholds")
 
@@ -97,8 +98,8 @@ class StoredTask(LightningModule):
     def require_classes(self, classes: list[str], owner: str) -> None:
         if list(classes) != self.classes:
             raise InputError(
-                f"{owner} has the classes {some(classes, 20)}, in that order, but the task has "
-                f"{some(self.classes, 20)}. Build it with the same: `classes=data.classes`."
+                f"{owner} has the classes {first_few(classes, 20)}, in that order, but the task has "
+                f"{first_few(self.classes, 20)}. Build it with the same: `classes=data.classes`."
             )
 
     def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:

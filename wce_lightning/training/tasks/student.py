@@ -8,15 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from wce_lightning.errors import InputError, some
-from wce_lightning.inference.checkpoint import TrainedModel, load_model
-from wce_lightning.inference.ensemble import joined
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.inference.checkpoint import load_model
+from wce_lightning.inference.ensembles.averaging import joined
 from wce_lightning.inference.recogniser import Recogniser
+from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.models.network import Network
 from wce_lightning.models.zoom import shrink
 from wce_lightning.training.batches import Needs, Source
 from wce_lightning.training.datamodule import FrameDataModule
-from wce_lightning.training.starting import inherited, leaked_frames
+from wce_lightning.training.fine_tuning import inherited, leaked_frames
 from wce_lightning.training.tasks.one_stage import OneStage
 
 
@@ -59,7 +60,8 @@ class Student(OneStage):
         model, name = self._fair_teacher(data)
         if sorted(model.classes) != sorted(self.classes) or model.network.architecture.independent:
             raise InputError(
-                f"The teacher picks one of {some(model.classes, 20)}, and the data has {some(self.classes, 20)}. "
+                f"The teacher picks one of {first_few(model.classes, 20)}, "
+                f"and the data has {first_few(self.classes, 20)}. "
                 "Give the student the teacher's data, and a teacher with one class a frame."
             )
         super().prepare(data, fresh)

@@ -1,0 +1,121 @@
+"""Validation groups, splits that are kept, and splits with nothing held out."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.helpers import picture, read_csv, save
+from wce_lightning.data.sources import read_frames
+from wce_lightning.data.splits import groups
+from wce_lightning.data.splits.fold import make_fold
+from wce_lightning.data.splits.plan import SplitPlan, assign_folds, assign_roles
+from wce_lightning.data.splits.validation_groups import cover_classes
+from wce_lightning.data.table import frame_table
+from wce_lightning.errors import InputError
+
+
+def without_files(**columns):
+    """A table that a split can be made of, though its frames do not exist."""
+    rows = pd.DataFrame(columns)
+    table = frame_table("/", rows.assign(path=rows.index))
+    return replace(table, frames=table.frames.assign(digest=rows.index, key=rows.index))
+
+
+def test_validation_covers_each_class_that_has_two_groups():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        names = np.repeat(np.arange(count := rng.integers(5, 14)), rng.geometric(0.05, count))
+        labels = np.append([0, 0, 1, 1], rng.integers(4, size=count))[names]
+        held = cover_classes(labels, names, names == np.bincount(names)[:2].argmin(), 0.1)
+        coverable = {label for label in labels if len(set(names[labels == label])) > 1}
+        assert set(labels[held]) == coverable and set(labels[~held]) == set(labels)
+        assert not set(names[held]) & set(names[~held])
+
+
+def test_an_earlier_runs_validation_groups_are_found_again():
+    table = without_files(label=np.repeat(list("aaaaabbbb"), 5), patient=np.repeat(range(9), 5))
+    fold, found = make_fold(table, SplitPlan()), groups.find_groups(table.frames, None)
+    folds = assign_folds(table.frames, found, SplitPlan())
+    plain = assign_roles(table.frames["label"].to_numpy(), folds, 1, found, SplitPlan(), cover=False)
+    before = replace(fold, frames=fold.frames.assign(role=plain))
+    assert before.lacking("val") and not fold.lacking("val") and np.array_equal(before.rows("test"), fold.rows("test"))
+    for run in (before, fold):
+        assert make_fold(table, SplitPlan(), earlier=run.fingerprints["split"]).fingerprints == run.fingerprints
+
+
+@pytest.fixture
+def rows(frames):
+    return read_csv(frames / "manifest.csv").drop(columns="mask").assign(path=lambda rows: f"{frames}/" + rows["path"])
+
+
+def said(rows, folder, plan=SplitPlan()):  # noqa: B008 (frozen)
+    rows.to_csv(folder / "m.csv", index=False)
+    return " ".join(make_fold(read_frames(folder / "m.csv"), plan).summary())
+
+
+def test_a_class_that_cannot_be_validated_is_named(rows, tmp_path):
+    rows["label"] = np.where(rows["patient"] == "p01", "polyp", "normal")
+    text = said(rows, tmp_path, SplitPlan(test_fraction=0))
+    assert "Warning: validation has a single class. This fold cannot validate polyp" in text
+
+
+def test_a_split_that_is_set_aside_or_partly_checked_says_so(rows, tmp_path):
+    rows["split"] = np.where(rows["patient"] == "p01", "test", "train")
+    assert "official split (test, train) is set aside" in said(rows, tmp_path)
+    rows["patient"] = rows["patient"].mask(rows["patient"].duplicated())
+    text = said(rows, tmp_path)
+    assert "names no patient in 140 of 150 rows" in text and "Warning: This split" in text
+
+
+@pytest.mark.parametrize("kind", ["grouped", "official", "random"])
+@pytest.mark.parametrize(("test", "val"), [(0, 0), (0, 0.1), (None, 0)])
+def test_nothing_need_be_held_out(kind, test, val):
+    parts = np.repeat(["train"] * 8 + ["val", "test"], 4)
+    table = without_files(label=list("ab") * 20, patient=np.repeat(range(10), 4), fold=parts)
+    fold = make_fold(table, SplitPlan(kind, test_fraction=test, val_fraction=val))
+    assert set(fold.frames["role"]) == {"train"} | ({"val"} if val else set()) | (set() if test == 0 else {"test"})
+    assert test != 0 or (fold.numbers == [1] and "cannot" not in " ".join(fold.summary()))
+
+
+def write_split(fold, folder):
+    folder.mkdir(parents=True)
+    fold.frames[["path", "label", "group", "role"]].to_csv(folder / "split.csv", index=False)
+    return folder
+
+
+def test_a_kept_split_holds_out_the_same_frames(frames, tmp_path):
+    before = make_fold(read_frames(frames), SplitPlan(), 3)
+    run = write_split(before, tmp_path / "cv" / "fold-3")
+    tested, trained = (before.frames.iloc[before.rows(role)[0]] for role in ("test", "train"))
+    new = {"new": "", "known": trained["patient"], "tested": tested["patient"], "copy": ""}
+    for seed, name in enumerate(new):
+        save(tmp_path / f"{name}.png", picture(1000 + seed))
+    (tmp_path / "copy.png").write_bytes((frames / tested["path"]).read_bytes())
+    lines = [f"{name}.png,normal,{patient}" for name, patient in new.items()]
+    (tmp_path / "review.csv").write_text("\n".join(["path,label,patient", *lines]))
+    for keep in (run, run / "split.csv", run.parent):
+        fold = make_fold(read_frames([frames, tmp_path / "review.csv"]), SplitPlan(seed=5), keep=keep)
+        assert fold.frames["role"].tolist() == [*before.frames["role"], "train", "train", "", ""]
+        assert fold.number == 3 and "2 new frames share a patient" in " ".join(fold.notes)
+    assert make_fold(read_frames(frames), SplitPlan(seed=5), keep=run).fingerprints == before.fingerprints
+
+
+def test_a_kept_split_says_what_is_gone(frames, rows, tmp_path):
+    before = make_fold(read_frames(frames), SplitPlan())
+    run = write_split(before, tmp_path / "run")
+    rows.drop(before.rows("test")[:2]).to_csv(tmp_path / "m.csv", index=False)
+    fold = make_fold(read_frames(tmp_path / "m.csv"), SplitPlan(), keep=run)
+    assert fold.frames["role"].tolist() == before.frames["role"].drop(before.rows("test")[:2]).tolist()
+    assert "2 frames of the earlier split are no longer in the data, 2 of them test" in fold.notes[-1]
+    with pytest.raises(InputError, match="The data lacks the frames"):
+        make_fold(without_files(label=list("abab"), patient=range(4)), SplitPlan(), keep=run)
+
+
+def test_too_many_frames_without_ids_are_refused_before_any_is_read(monkeypatch):
+    monkeypatch.setattr(groups, "MAX_FRAMES", 19)
+    table = frame_table("/", pd.DataFrame({"path": range(20), "label": list("ab") * 10}))
+    with pytest.raises(InputError, match=r"20 frames name no patient or video.* at most 19"):
+        make_fold(table, SplitPlan())
+    assert len(make_fold(without_files(label=list("ab") * 10), SplitPlan("random")).rows("test")) == 4

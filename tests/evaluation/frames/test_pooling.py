@@ -1,0 +1,73 @@
+"""Cross-validations whose predictions are made up, so that nothing is trained."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from tests.helpers import read_csv, read_json, refused, relabelled, wce
+from wce_lightning.evaluation.frames.summary import summarise
+from wce_lightning.inference.tables import prediction_table
+from wce_lightning.reporting.run.results import pool, pool_seeds, write_scores
+
+CLASSES = ["inflammatory", "normal", "vascular"]
+ABOUT = {"ms_per_frame": 1, "device": "cpu", "method": "made up", "verdict": "", "leaks": False, "unmatched": {}}
+
+
+def cross_validation(out, rows, truth, skill, seed=0):
+    logits = skill * (truth.to_numpy()[:, None] == np.array(CLASSES)) + np.random.default_rng(seed).normal(
+        size=(150, 3)
+    )
+    table = prediction_table(rows, softmax(logits, 1), CLASSES, group=rows["patient"])
+    table["fold"] = np.where(rows["patient"] < "p06", "1", "2")
+    for fold, part in table.groupby("fold"):
+        metrics = summarise(part, CLASSES, {fold: 1.0}, unit="patient") | ABOUT | {"split": f"made up, fold {fold}"}
+        write_scores(out / f"fold-{fold}", part, metrics)
+    return pool(out, [1, 2], []).metrics
+
+
+def test_seeds_give_a_spread_that_a_comparison_uses(frames, tmp_path):
+    rows, means = read_csv(frames / "manifest.csv"), []
+    for name, skills in (("a", (0.5, 1.5)), ("b", (1, 3))):
+        each = [
+            cross_validation(tmp_path / name / f"seed-{seed}", rows, rows["label"], skills[seed], seed)
+            for seed in (0, 1)
+        ]
+        pool_seeds(tmp_path / name, [0, 1], [2])
+        spread = read_json(tmp_path / name / "metrics.json")["over_seeds"]["lesion_auroc"]
+        assert spread["deviation"] == pytest.approx(np.std([one["lesion_auroc"] for one in each], ddof=1))
+        means.append(np.mean([one["accuracy"] for one in each]))
+    assert "a lacks seed 2" in wce("compare", tmp_path / "a", tmp_path / "b", "--out", tmp_path / "out")
+    row = read_csv(tmp_path / "out" / "compare.csv").iloc[1]
+    assert row["accuracy_difference"] == pytest.approx(means[1] - means[0]) and row["accuracy_p"] > 0.1
+    (tmp_path / "out" / "compare.tex").write_text("mine now")
+    assert "edited" in refused("compare", tmp_path / "a", "--out", tmp_path / "out", "--overwrite")
+
+
+def test_flipped_labels_come_first_in_a_manifest_that_reads_back(frames, tmp_path):
+    from wce_lightning.data.sources import read_frames
+
+    rows = read_csv(relabelled(frames, manifest := tmp_path / "m.csv", {}))
+    truth, flipped = rows["label"].copy(), [3, 50, 149]
+    rows.loc[flipped, "label"] = [CLASSES[CLASSES.index(name) - 1] for name in truth[flipped]]
+    rows.loc[0, "path"] = str(tmp_path / "copy.jpg")
+    twin = rows[rows["label"] != rows["label"][0]].index[-2]
+    (tmp_path / "copy.jpg").write_bytes((frames / rows["path"][twin]).read_bytes())
+    rows.to_csv(manifest, index=False)
+    data = read_frames(manifest).frames
+    cross_validation(tmp_path / "cv", data, truth, 8)
+    wce("doubts", tmp_path / "cv", "--data.root", manifest)
+    listed = read_csv(out := tmp_path / "cv" / "doubts" / "labels.csv")
+    names = listed["path"].str.rpartition("/")[2]
+    assert dict(zip(names[:3], listed["suggested"], strict=False)) == {
+        rows["path"][row].rpartition("/")[2]: truth[row] for row in flipped
+    }
+    assert {"copy.jpg", rows["path"][twin].rpartition("/")[2]} <= set(names[listed["looks_like"].notna()])
+    again = read_frames(out).frames
+    assert sorted(zip(again["patient"], again["label"], strict=True)) == sorted(
+        zip(rows["patient"], rows["label"], strict=True)
+    )
+    assert all((out.parent / path).exists() for path in listed["path"])
+    assert str(frames) not in out.with_name("doubts.html").read_text()
+    listed.assign(label=listed["suggested"]).to_csv(out, index=False)
+    assert "edited" in refused("doubts", tmp_path / "cv", "--data.root", manifest, "--overwrite")
+    assert "no longer in the data" in refused("doubts", tmp_path / "cv", "--data.root", frames, "--out", tmp_path / "x")

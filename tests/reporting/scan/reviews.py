@@ -1,0 +1,102 @@
+"""A scan whose content is set by hand, and a reader who works through its page."""
+
+import io
+
+import numpy as np
+import pandas as pd
+
+from tests.helpers import picture, read_csv
+from wce_lightning.reporting.scan.review import write_review
+from wce_lightning.studies.stills.keeping import as_jpeg, still_name
+
+CLASSES = ["N", "AU", "E", "O", "S", "U3-10", "U>10"]
+WARNING = "41% of the frames are unlike the training frames. <b>Read</b> the study by eye."
+RATE = 25
+
+
+def finding(start, end, label, score, **others):
+    """`others` gives further classes their best frames."""
+    bests = {label: (start + end) // 2} | others
+    stills = {start - 1, *np.linspace(start, end, 7).round().astype(int).tolist(), *bests.values(), end + 1}
+    classes = [{"label": name, "best_frame": frame} for name, frame in bests.items()]
+    return {"start": start, "end": end, "best_frame": bests[label], "label": label, "score": score} | {
+        "classes": classes,
+        "stills": sorted(stills),
+        "section": "small intestine",
+    }
+
+
+def write_scan(folder, **changes):
+    """500 frames of video. A long finding comes first, and then 39 of one frame each, from frame 300 on."""
+    findings = [finding(98, 248, "S", 0.99, AU=110, E=230)]
+    findings += [finding(frame, frame, "AU", 0.98 - frame / 1000) for frame in range(300, 456, 4)]
+    frames = pd.DataFrame({"frame": range(500), "time": np.arange(500) / RATE, "repeat": False, "score": 0.02})
+    frames[[f"p_{name}" for name in CLASSES]] = 0.0
+    for one in findings:
+        frames.loc[one["start"] : one["end"], ["score", f"p_{one['label']}"]] = one["score"]
+    frames.loc[100:120, "p_AU"] = 1
+    frames.loc[304, "strangeness"] = 1.4
+    (folder / "frames").mkdir(parents=True)
+    frames.to_csv(folder / "frames.csv", index=False)
+    still = as_jpeg(picture(label="vascular", size=96))
+    for number in set(range(500)) - set(range(461, 490)):
+        (folder / still_name(number)).write_bytes(still)
+    record = {"study": "exam", "frames_read": 500, "frames_scored": 500, "complete": True, "problems": []}
+    record |= {"classes": CLASSES, "normal": ["N"], "threshold": 0.5, "source": {"bytes": 1, "digest": "d"}}
+    record |= {"flagged_share": 0.38, "unfamiliar_share": 0.41, "unreadable_share": 0.06, "warnings": [WARNING]}
+    record["not_assessed"] = [{"start": 20, "end": 49, "reason": "dark"}]
+    record["sections"] = [
+        {"label": "stomach", "start": 0, "end": 72, "transit_seconds": None},
+        {"label": "small intestine", "start": 73, "end": 473, "transit_seconds": None},
+        {"label": "colon", "start": 474, "end": 499, "transit_seconds": None},
+    ]
+    write_review(folder, record | {"findings": findings} | changes)
+    return folder / "review.html"
+
+
+class Reader:
+    """Looks at each frame before acting. The page's clock stands still, and moves only when the reader waits."""
+
+    def __init__(self, page, address):
+        self.page = page
+        page.set_default_timeout(120_000)
+        page.clock.install(time=0)
+        page.clock.pause_at(10**6)
+        page.goto(address)
+
+    def look(self, milliseconds=1000):
+        self.page.wait_for_selector("#picture:not(.waiting)")
+        self.page.clock.run_for(milliseconds)
+
+    def press(self, *keys):
+        for key in keys:
+            self.look()
+            self.page.keyboard.press(key)
+
+    def click(self, selector, **options):
+        self.look()
+        self.page.click(selector, **options)
+
+    def type(self, text):
+        self.click("#other")
+        self.page.keyboard.type(text)
+
+    def go_to(self, frame, length=500):
+        box = self.page.locator("#timeline").bounding_box()
+        self.page.mouse.click(box["x"] + box["width"] * (frame + 0.5) / length, box["y"] + box["height"] / 2)
+
+    def text(self, selector):
+        return self.page.inner_text(selector)
+
+    @property
+    def frame(self):
+        return int(self.page.get_attribute("#large", "src")[-10:-4])
+
+    def download(self):
+        with self.page.expect_download() as download:
+            self.press("d")
+        return download.value.path().read_bytes()
+
+    def labels(self):
+        rows = read_csv(io.BytesIO(self.download()))
+        return dict(zip(rows["frame"], rows["label"], strict=True))

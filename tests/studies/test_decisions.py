@@ -1,0 +1,176 @@
+"""From probabilities to findings, events, sections and warnings."""
+
+from itertools import combinations_with_replacement, groupby
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.helpers import picture, read_csv, read_json, refused, wce
+from tests.made_studies import Scripted, use, write_frames
+from wce_lightning.data.frames.images import read_image
+from wce_lightning.evaluation.studies.lesions import runs
+from wce_lightning.operating_point import fit_operating
+from wce_lightning.studies.findings.sections import decode_sections
+from wce_lightning.studies.scoring.exposure import exposure
+
+SCAN = ["scan", "model", "s", "--out", "out"]
+
+
+@pytest.fixture
+def scan(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(model, *args, frames=None):
+        use(monkeypatch, model)
+        write_frames(tmp_path / "s", frames or len(model.rows))
+        said = wce(*SCAN, *args)
+        return read_json(Path("out/s/findings.json")), said
+
+    return run
+
+
+def signal(count, usual=0.01, **at):
+    """`at` maps `f3` or `f3_5` to the value of that frame or of those frames."""
+    values = np.full(count, usual)
+    for frames, value in at.items():
+        ends = [int(end) for end in frames[1:].split("_")]
+        values[ends[0] : ends[-1] + 1] = value
+    return values
+
+
+def one_label(**lesions):
+    return {"N": 1 - sum(lesions.values()), **lesions}
+
+
+def spans(items, *more):
+    return sorted((one["start"], one["end"], *(one[name] for name in more)) for one in items)
+
+
+def test_sections_are_the_best_of_all_orderly_paths():
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        count, kinds = rng.integers(1, 8), rng.integers(1, 5)
+        probabilities = rng.dirichlet(np.ones(kinds), count).clip(0.01)
+        paths = combinations_with_replacement(range(kinds), count)
+        best = max(paths, key=lambda path, rows=probabilities: rows[range(len(path)), path].prod())
+        assert tuple(decode_sections(probabilities)) == best
+
+
+def test_gaps_are_bridged_as_a_plain_loop_does():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        marked, gap, expected = rng.random(rng.integers(0, 30)) < 0.4, rng.integers(0, 4), []
+        for at in np.flatnonzero(marked):
+            start = expected.pop()[0] if expected and at - expected[-1][1] <= gap else at
+            expected.append((start, at + 1))
+        assert runs(marked, gap) == expected
+
+
+def test_several_labels_become_findings_events_and_sections(scan):
+    colon = signal(40, f3=0.99, f20_39=0.99, f30=0.01)
+    probabilities = {
+        "Ulcer": signal(40, f2=0.97, f10_14=0.9, f12=0.1, f36=0.55),
+        "polyp": signal(40, f13_16=0.3),  # above its own threshold
+        "IBD": signal(40, f26=0.99),
+        "pylorus": signal(40, f19_21=0.9),
+        "bubbles": signal(40, f31_33=0.9),
+        "colon": colon,
+        "stomach": 1 - colon,
+    }
+    roles = {"pylorus": "landmark", "bubbles": "poor_view", "colon": "section", "stomach": "section"}
+    model = Scripted(probabilities, roles=roles, independent=5, label_thresholds={"polyp": 0.2})
+    record, said = scan(model, "--capture_rate", 2)
+    assert spans(record["sections"], "label", "transit_seconds") == [(0, 19, "stomach", 10), (20, 39, "colon", 10)]
+    assert spans(record["findings"], "label", "section", "section_share") == [
+        (2, 2, "Ulcer", "stomach", 2 / 19),
+        (10, 16, "Ulcer", "stomach", 10 / 19),
+        (26, 26, "IBD", "colon", 6 / 19),
+        (36, 36, "Ulcer", "colon", 16 / 19),  # faint and brief, so it is shown to the reader but is no event
+    ]
+    assert [(one["label"], one["best_frame"]) for one in record["findings"][2]["classes"]] == [
+        ("Ulcer", 10),
+        ("polyp", 13),
+    ]
+    events = [(2, 2, "Ulcer"), (10, 14, "Ulcer"), (13, 16, "polyp"), (19, 21, "pylorus"), (26, 26, "IBD")]
+    assert spans(record["events"], "label") == events
+    assert spans(record["not_assessed"], "reason") == [(31, 33, "poor view")] and record["unreadable_share"] == 3 / 40
+    assert "stomach 0:00:10" in said and "RARE-VISION has no label IBD" in said
+    assert read_csv(Path("out/s/frames.csv"))["predicted"][13] == "Ulcer;polyp"
+    shown = [set() for _ in range(40)]
+    for start, end, label in [*events[:4], (0, 19, "stomach"), (20, 39, "colon")]:
+        for frame in range(start, end + 1):
+            shown[frame].add(label.lower())
+    pieces = [(labels, list(frames)) for labels, frames in groupby(range(40), shown.__getitem__)]
+    expected = sorted((frames[0], frames[-1], [label]) for labels, frames in pieces for label in labels)
+    assert spans(read_json(Path("out/events.json"))["videos"][0]["events"], "label") == expected
+    assert len(scan(model, "--threshold", 0.95)[0]["findings"]) == 2
+
+
+def test_an_export_that_repeats_each_image_gives_the_same_transit_times(scan):
+    colon, roles = signal(20, f8_19=0.99), {"stomach": "section", "colon": "section"}
+    model = Scripted({"ulcer": signal(20), "stomach": 1 - colon, "colon": colon}, roles=roles, independent=1)
+    record, said = scan(model, "--capture_rate", 4, frames=[picture(n // 2, size=32) for n in range(40)])
+    assert [one["transit_seconds"] for one in record["sections"]] == [2, 3] and "each image 2 times" in said
+
+
+def test_sections_of_no_known_order_are_not_guessed(scan):
+    probabilities = {"ulcer": signal(3), "far": signal(3, 0.5), "near": signal(3, 0.5)}
+    record, said = scan(Scripted(probabilities, roles={"far": "section", "near": "section"}, independent=1))
+    assert record["sections"] == [] and "order of the sections far, near is not known" in said
+
+
+def test_landmarks_and_poor_views_are_no_findings(scan):
+    probabilities = one_label(ulcer=signal(12, f1=0.9, f3=0.8), valve=signal(12, f5_7=0.9), dirt=signal(12, f9=0.9))
+    model = Scripted(probabilities, roles={"valve": "landmark", "dirt": "poor_view"})
+    for more in ([], ["--normal", "n"]):
+        record, _ = scan(model, *more)
+        assert spans(record["findings"]) == [(1, 1), (3, 3)] and record["normal"] == ["N"]
+    assert (5, 7, "landmark") in spans(record["events"], "role") and spans(record["not_assessed"]) == [(9, 9)]
+    record, _ = scan(model, "--gap", 1)
+    assert spans(record["findings"]) == [(1, 3)] and record["flagged_share"] == 3 / 12
+
+
+def test_a_sensitivity_sets_the_threshold_and_the_default_says_what_it_had(scan):
+    validation = np.linspace(0.205, 0.995, 80)
+    model = Scripted(one_label(ulcer=signal(6, f1=0.3, f4=0.9)))
+    assert "not known" in scan(model)[1] and "stores none" in refused(*SCAN, "--sensitivity", 0.95)
+    model.operating = fit_operating(validation, np.ones(80, bool), np.arange(80), "validation frames")
+    assert f"0.5 had a lesion sensitivity of {(validation >= 0.5).mean():.3f}" in wce(*SCAN)
+    record, _ = scan(model, "--sensitivity", 0.95)
+    assert record["validation_sensitivity"] == pytest.approx((validation >= record["threshold"]).mean())
+    assert record["validation_sensitivity"] >= 0.95 and spans(record["findings"]) == [(1, 1), (4, 4)]
+    assert "Too few lesions" in wce(*SCAN, "--sensitivity", 0.999)
+    for wrong in (["--sensitivity", 95], ["--sensitivity", 0.9, "--threshold", 0.5], ["--gap", -1], ["--jobs", 0]):
+        assert wrong[0][2:] in refused(*SCAN, *wrong)
+
+
+def test_another_cameras_study_gets_warnings_and_keeps_its_findings(scan):
+    record, said = scan(Scripted(one_label(S=signal(30, 0.99, f0_1=0.1)), signal(30, 3, f0_5=0.5)))
+    assert (record["flagged_share"], record["unfamiliar_share"], record["unreadable_share"]) == (28 / 30, 0.8, 0)
+    assert "93% of the frames are flagged" in said and "80% of the frames are unlike" in said
+    assert spans(record["not_assessed"], "reason") == [(2, 29, "flagged"), (6, 29, "unfamiliar")]
+    assert spans(record["findings"]) == [(2, 29)] and "Warning for s" in wce(*SCAN)
+
+
+def test_a_rare_lesion_is_marked_unfamiliar_with_no_warning(scan):
+    record, _ = scan(Scripted(one_label(S=signal(30, f9_11=0.9)), signal(30, 0.5, f9_11=4)))
+    assert (
+        spans(record["findings"], "unfamiliar") == [(9, 11, True)]
+        and record["warnings"] == record["not_assessed"] == []
+    )
+
+
+def test_dark_and_washed_out_stretches_are_not_assessed(scan):
+    frames = [picture(seed) for seed in range(10)]
+    frames[2:4] = [frames[2] // 4, *[np.zeros_like(frames[0])] * 9]
+    frames[-1] = 255 - (255 - frames[-1]) // 5
+    record, said = scan(Scripted(one_label(S=signal(10))), frames=frames)
+    assert spans(record["not_assessed"], "reason") == [(2, 11, "dark"), (17, 17, "washed out")]
+    assert record["unreadable_share"] == 11 / 18 and record["unfamiliar_share"] is None and "too dark" in said
+
+
+@pytest.mark.slow
+def test_real_frames_are_readable_until_they_are_darkened(real):
+    frames = np.stack([read_image(file) for file in sorted((real / "DataCrohnIPI" / "imgs").glob("*.jpg"))[::40]])
+    assert set(exposure(frames)) == {""} and set(exposure(frames // 4)) == {"dark"}

@@ -1,0 +1,40 @@
+import shutil
+
+import numpy as np
+
+from tests.helpers import FIXTURES, picture, read_csv, refused, save, wce
+from wce_lightning.studies.search import moments
+
+
+def test_a_long_stretch_is_one_moment():
+    similarity = np.random.default_rng(0).normal(0.2, 0.01, 3000)
+    similarity += 0.7 * np.exp(-(((np.arange(3000) - 1000) / 150) ** 2))
+    similarity[[2000, 2004, 2500]] = 0.6, 0.58, 0.5
+    first, *others = moments(similarity, 3)
+    assert abs(first - 1000) < 40 and others == [2000, 2500]
+
+
+def test_a_query_finds_its_frames_across_studies_of_one_model(runs, tmp_path):
+    for seed in range(80):
+        label = "vascular" if seed in (12, 13, 70) else "normal"
+        save(tmp_path / "=ab"[seed // 40] / f"{seed}.png", picture(seed, label))
+    wce("scan", runs("ce"), tmp_path / "=", tmp_path / "a", "--out", tmp_path / "scans")
+    scans, like = shutil.move(tmp_path / "scans", tmp_path / "moved"), ["--like", tmp_path / "=" / "13.png"]
+    wce("query", scans, *like, "--count", 3, "--out", tmp_path / "q.csv")
+    rows = read_csv(tmp_path / "q.csv")
+    assert rows[["study", "frame"]].to_numpy().tolist()[:2] == [["'=", 13], ["a", 30]] and rows["similarity"][0] > 0.999
+    wce("scan", runs("lesion2vec"), tmp_path / "a", "--out", scans, "--overwrite")
+    assert "different models" in refused("query", scans, *like, "--out", tmp_path / "again.csv")
+    assert "no scanned study" in refused("query", tmp_path / "a", *like, "--out", tmp_path / "again.csv")
+
+
+def test_a_query_names_what_it_leaves_out_and_replaces_only_its_own_file(tmp_path):
+    fixtures = FIXTURES / "format-1"
+    scans = shutil.copytree(fixtures / "scans", tmp_path / "scans")
+    (shutil.copytree(scans / "p01", scans / "stopped") / "findings.json").unlink()
+    args = ["query", scans, "--like", fixtures / "frames" / "frames" / "p01_002.jpg", "--out"]
+    assert f"Not searched, for lack of a finished scan in {scans}: stopped" in wce(*args, tmp_path / "q.csv")
+    assert "--overwrite" in refused(*args, tmp_path / "q.csv")
+    wce(*args, tmp_path / "q.csv", "--overwrite")
+    assert read_csv(tmp_path / "q.csv")["frame"][0] == 2
+    assert "is kept" in refused(*args, scans / "p01" / "frames.csv", "--overwrite")

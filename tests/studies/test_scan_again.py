@@ -1,0 +1,153 @@
+"""Scanning into a folder that holds earlier results, or someone's own files."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import FIXTURES, read_json, refused, save, wce
+from tests.made_studies import planted, use_blue_spot, write_frames
+from wce_lightning.data.phantom_study import write_video
+from wce_lightning.studies import scanning
+from wce_lightning.studies.stills import keeping as stills
+
+FORMAT_1 = FIXTURES / "format-1"
+SCAN = ["scan", "model", "a", "--out", "out"]
+
+
+@pytest.fixture(autouse=True)
+def here(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def model(monkeypatch, tmp_path):
+    write_frames(tmp_path / "a", planted()[:24], suffix="bmp")
+    return use_blue_spot(monkeypatch)
+
+
+def content(folder):
+    files = (file for file in Path(folder).rglob("*") if file.is_file() and not file.name.endswith(".lock"))
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+
+
+@pytest.mark.parametrize("rule", [["--threshold", 0.9], ["--gap", 20, "--overwrite"], ["--normal", "<i>=spot"]])
+def test_a_new_rule_gives_what_a_new_scan_would_without_the_model(model, rule):
+    wce(*SCAN)
+    assert "from the stored scores" in wce(*SCAN, *rule) and model.scored == 24
+    wce(*SCAN[:-1], "fresh", *rule)
+    again, fresh = content("out"), content("fresh")
+    for name in ("a/findings.json", "a/frames.csv", "a/embeddings.npy", "events.json"):
+        assert again[name] == fresh[name]
+
+
+def test_new_findings_get_stills_and_earlier_stills_stay(model, monkeypatch):
+    monkeypatch.setattr(stills, "OVERVIEW", 2)
+    monkeypatch.setattr(stills, "SUSPICIOUS", 1)
+    wce(*SCAN, "--threshold", 0.99)
+    for more in (["--threshold", 0.5], ["--threshold", 0.99], ["--threshold", 0.99, "--overwrite"]):
+        wce(*SCAN, *more)
+        assert {"000007.jpg", "000021.jpg"} <= set(os.listdir("out/a/frames"))
+
+
+def test_a_study_is_known_by_its_content(model):
+    wce(*SCAN)
+    before, file = content("out"), Path("a/frame_000012.bmp")
+    os.utime(file, (5, 5))
+    assert "already scanned" in wce(*SCAN) and content("out") == before
+    save(file, planted()[7])
+    os.utime(file, (5, 5))
+    assert "another source" in refused(*SCAN) and content("out") == before
+    assert "3 findings" in wce(*SCAN, "--overwrite")
+
+
+def test_only_a_better_copy_replaces_the_scan_of_a_damaged_one(model):
+    write_video(video := Path("v.avi"), planted())
+    whole, args = video.read_bytes(), ["scan", "model", video, "--out", "out"]
+    video.write_bytes(whole[: len(whole) * 9 // 10])
+    refused(*args)
+    before = content("out")
+    write_video(video, planted()[::-1])
+    assert "another source" in refused(*args)
+    video.write_bytes(whole[: len(whole) * 8 // 10])
+    assert "holds more of this study" in refused(*args) and content("out") == before
+
+
+@pytest.mark.parametrize("more", [[], ["--overwrite"]])
+@pytest.mark.parametrize("name", ["a/frames.csv", "a/frames/000007.jpg", "a/findings.json", "a/frames", "events.json"])
+def test_a_users_file_is_never_replaced(model, name, more):
+    (file := Path("out", name)).parent.mkdir(parents=True)
+    file.write_text('{"videos": [{"video_id": "a", "events": []}]}')
+    before = content("out")
+    assert file.name in refused(*SCAN, *more) and content("out") == before
+
+
+def test_a_users_other_files_stay(model):
+    mine = [save(Path("out/a/frames/best.jpg")), save(Path("out/other/findings.json"), format="png")]
+    wce(*SCAN)
+    wce(*SCAN, "--overwrite")
+    assert all(file.exists() for file in mine) and len(read_json(Path("out/events.json"))["videos"]) == 1
+
+
+@pytest.mark.parametrize(("fault", "code"), [(KeyboardInterrupt(), 130), (OSError(28, "No space left on device"), 1)])
+@pytest.mark.parametrize("more", [["--overwrite"], ["--threshold", 0.9]])
+def test_a_scan_that_fails_at_its_last_file_leaves_the_earlier_one(model, monkeypatch, fault, code, more):
+    Path("labels.csv").write_text("frame,label\n7,ulcer\n")
+    wce(*SCAN, "--labels", "labels.csv")
+    before = content("out")
+
+    def fail(*_):
+        raise fault
+
+    monkeypatch.setattr(scanning, "write_json", fail)
+    wce(*SCAN, *more, code=code)
+    assert content("out") == before
+
+
+def test_what_a_killed_scan_left_is_removed(model):
+    left = [
+        "b/.wce-scan.partial/files/frames/000001.jpg",
+        "c/.embeddings.npy.41.partial",
+        "c/frames/.000001.jpg.41.partial",
+    ]
+    for name in [*left, "c/.notes.partial"]:
+        save(Path("out", name), format="png")
+    wce(*SCAN)
+    assert [file.name for file in Path("out").rglob("*.partial")] == [".notes.partial"]
+
+
+def test_a_scan_of_the_first_version_is_recognised_searched_and_decided_again():
+    shutil.copytree(FORMAT_1 / "scans", "out")
+    Path("p01").mkdir()
+    frames = [Path(shutil.copy(file, "p01")) for file in sorted((FORMAT_1 / "frames" / "frames").glob("p01_*"))]
+    args, before = ["scan", FORMAT_1 / "model.onnx", "p01", "--out", "out"], content("out")
+    assert "Studies searched: 1" in wce("query", "out", "--like", frames[3], "--out", "q.csv")
+    Path("labels.csv").write_text("frame,label\n1,ulcer\n")
+    said = wce(*args, "--labels", "labels.csv")
+    assert "already scanned" in said and "Found 1 of 1" in said
+    assert {name for name in before if content("out")[name] != before[name]} == {"p01/review.html"}
+    assert "from the stored scores" in wce(*args, "--threshold", 0.66)
+    record = read_json(Path("out/p01/findings.json"))
+    assert [(one["start"], one["end"]) for one in record["findings"]] == [(0, 1)] and record["unreadable_share"] is None
+    frames[0].rename(frames[0].with_stem("p01_009"))  # the same files and bytes in another order
+    assert "another source" in refused(*args)
+
+
+def test_a_scan_that_the_first_version_left_unfinished_is_done_again():
+    shutil.copytree(FORMAT_1 / "scans", "out")
+    Path("out/p01/findings.json").rename("findings.json")
+    write_frames(Path("p01"), 3)
+    assert "3 frames" in wce("scan", FORMAT_1 / "model.onnx", "p01", "--out", "out")
+
+
+@pytest.mark.slow
+def test_several_processes_give_the_same_results_in_the_same_order(tmp_path):
+    for name, count in (("a", 60), ("b", 5), ("c", 20)):
+        write_video(tmp_path / f"{name}.avi", planted()[:count])
+    said, studies = {}, ["a.avi", "gone.avi", "b.avi", "c.avi"]
+    for jobs in (1, 2):
+        said[jobs] = wce("scan", FORMAT_1 / "model.onnx", *studies, "--jobs", jobs, "--out", "out", code=2)
+        os.rename("out", str(jobs))
+    assert said[1] == said[2] and content("1").keys() == content("2").keys()
+    assert content("1")["events.json"] == content("2")["events.json"]

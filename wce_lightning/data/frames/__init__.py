@@ -1,0 +1,1 @@
+"""Single frames: finding, decoding, cropping, caching and recognising them."""

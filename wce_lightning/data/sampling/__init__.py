@@ -1,0 +1,1 @@
+"""Which training frames each step gets."""

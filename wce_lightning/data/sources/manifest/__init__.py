@@ -1,0 +1,1 @@
+"""Reading a table of frames and labels, as people save it."""

@@ -1,0 +1,43 @@
+"""CrohnIPI: `imgs/` and `CrohnIPI_description.csv`, with five official folds."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from wce_lightning.data.frames.images import entries
+from wce_lightning.data.sources.manifest.paths import Locator
+from wce_lightning.data.sources.manifest.reader import checked_rows, located, open_manifest
+from wce_lightning.data.table import FrameTable, frame_table
+
+LABEL_FILE = "crohnipi_description.csv"
+TITLES = {  # from the set's own Readme.md
+    "N": "normal",
+    "E": "erythema",
+    "O": "oedema",
+    "AU": "aphthoid ulceration",
+    "U3-10": "ulceration of 3 to 10 mm",
+    "U>10": "ulceration over 10 mm",
+    "S": "stenosis",
+}
+
+
+def matches(root: Path) -> bool:
+    return LABEL_FILE in entries(root)
+
+
+def read(root: Path, columns: Mapping[str, str | None] | None = None) -> FrameTable:
+    file, locate = entries(root)[LABEL_FILE], Locator(root)
+    manifest = open_manifest(file, columns)
+    manifest.rows["path"] = "imgs/" + manifest.rows["path"]
+    rows = checked_rows(manifest, located(manifest, locate))
+    titles = {code: title for code, title in TITLES.items() if code in set(rows["label"])}
+    table = frame_table(
+        root,
+        rows,
+        "CrohnIPI",
+        [note for note in manifest.notes if not note.endswith("column 'Frame name' as path.")] + locate.notes,
+        [name for name in locate.files if name != file.name],
+        roles={code: "normal" if code == "N" else "lesion" for code in titles},
+        titles=titles,
+    )
+    return replace(table, mapped=manifest.mapped)

@@ -1,0 +1,1 @@
+"""Dividing frames into training, validation and test, and checking the division for leaks."""

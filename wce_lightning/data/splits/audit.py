@@ -1,0 +1,172 @@
+"""What is wrong with a data set and its split, before anything is trained on it."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wce_lightning.classes import Classes
+from wce_lightning.data.frames.cache import map_files
+from wce_lightning.data.frames.images import Pixels, read_image
+from wce_lightning.data.frames.lookalikes import COPY, MAX_FRAMES, THUMBNAIL, Search
+from wce_lightning.data.splits.groups import beyond_search, file_numbers, find_groups, recorded_groups
+from wce_lightning.data.splits.leakage import find_leakage
+from wce_lightning.data.splits.plan import SplitPlan, assign_folds, fold_numbers, split_notes
+from wce_lightning.data.table import FrameTable
+from wce_lightning.errors import InputError
+from wce_lightning.names import natural_key
+
+
+@dataclass(frozen=True)
+class Audit:
+    findings: dict[str, Any]  # the content of audit.json
+    files: dict[str, str]  # where the frames of its pairs are on this machine
+
+
+def audit_frames(table: FrameTable, plan: SplitPlan) -> Audit:
+    frames, notes = table.frames.copy(), list(table.notes)
+    beyond_search(frames, needs_groups=plan.kind == "grouped")
+    present = np.array([os.path.isfile(file) for file in frames["file"]])
+    thumbs, search, frames["size"] = None, None, ""
+    unreadable = np.zeros(len(frames), bool)
+    if not present.any():
+        notes.append("None of the frames is on disk, so only the labels were audited.")
+    elif len(frames) > MAX_FRAMES:
+        notes.append(f"Frames were not opened: the search for look-alikes takes at most {MAX_FRAMES:,}.")
+    else:
+        sizes, small, faults = zip(*map_files(_inspect, frames["file"].tolist(), "Reading frames"), strict=True)
+        thumbs, frames["size"] = np.array(small), sizes
+        search = Search(thumbs)
+        if (unreadable := present & (frames["size"] == "").to_numpy()).any():
+            first = unreadable.argmax()
+            notes.append(faults[first].replace(frames["file"].iloc[first], frames["path"].iloc[first]))
+    groups = find_groups(frames, None if thumbs is None else thumbs.__getitem__, search)
+    frames["part"] = assign_folds(frames, groups, plan)
+    # Without pixels, a frame that names no recording has no known group.
+    frames["group"] = recorded_groups(frames) if thumbs is None else groups.names
+    used = (frames["part"] != "").to_numpy()
+    parts = frames["part"].to_numpy()
+    notes += [note.replace("--data.split", "--split") for note in split_notes(frames, parts, plan)]
+    leakage = find_leakage(frames[used], parts[used], _among(search.pairs(parts), used) if search else None)
+    leakage = replace(leakage, unseen=int((~present | unreadable).sum()) if search else 0)
+    across = _describe(frames[used], leakage.pairs)
+    copies = _describe(frames, search.pairs(frames["label"].to_numpy(), COPY) if search else None)
+    findings = {
+        "verdict": leakage.verdict,
+        "leaks": leakage.leaks,
+        "frames_without_id": leakage.without_id,
+        "layout": table.layout,
+        "split": plan.kind,
+        "frames": len(frames),
+        "classes": frames["label"].value_counts()[table.classes].to_dict(),
+        "roles": Classes.of(table.classes, table.roles).as_dict(),
+        "titles": table.titles,
+        "groups": int(frames.loc[frames["group"] != "", "group"].nunique()),
+        "grouped_by": groups.basis,
+        "shared_groups": len(leakage.shared),
+        "shared_group_names": leakage.shared,
+        "shared_group_kind": leakage.unit,
+        "copied_across_split": leakage.copied,
+        "lookalike_pairs_across_split": leakage.pair_count,
+        "pairs_by_fold": _count_pairs(across, "part", frames["part"][used]) if search else None,
+        "pairs_by_class": _count_pairs(across, "label", frames["label"]) if search else None,
+        "copies_with_different_labels": None if thumbs is None else len(copies),
+        "class_groups": _groups_by_class(frames),
+        "untestable": _untestable(frames[used], table.classes),
+        "tied_classes": [tie for column in ("source", "size") for tie in _ties(frames, column)],
+        "guesser": guess_from_numbers(frames[used]),
+        "missing": frames["path"][~present].tolist() if present.any() else [],
+        "unreadable": frames["path"][unreadable].tolist(),
+        "unlisted": list(table.unlisted),
+        "notes": notes,
+        "lookalikes": across,
+        "conflicts": copies,
+    }
+    named = {side["path"] for pair in across + copies for side in pair["frames"]}
+    return Audit(findings, frames[frames["path"].isin(named)].set_index("path")["file"].to_dict())
+
+
+def guess_from_numbers(frames: pd.DataFrame) -> dict[str, float]:
+    """Accuracy of copying the label of the nearest-numbered training frame, and of the commonest class."""
+    rows = file_numbers(frames).assign(label=frames["label"], part=frames["part"])
+    # A series such as `ulcer001` names its class, which is no sign of leakage.
+    mixed = rows.groupby("series")["label"].transform("nunique") > 1
+    rows["usable"] = rows["number"].notna() & (mixed | (frames["frame"] >= 0))
+    rows = rows.sort_values("number", kind="stable")
+    hits = commonest_hits = tested = 0
+    for fold in fold_numbers(frames["part"].to_numpy()):
+        test, train = rows[rows["part"] == str(fold)], rows[rows["part"] != str(fold)]
+        commonest = train["label"].value_counts().idxmax() if len(train) else ""
+        guesses = pd.merge_asof(
+            test[test["usable"]], train[train["usable"]], on="number", by="series", direction="nearest"
+        )
+        hits += (guesses["label_y"].fillna(commonest) == guesses["label_x"]).sum()
+        hits += (test["label"][~test["usable"]] == commonest).sum()
+        commonest_hits += (test["label"] == commonest).sum()
+        tested += len(test)
+    return {"accuracy": float(hits / tested), "commonest_class": float(commonest_hits / tested)}
+
+
+def _inspect(file: str) -> tuple[str, Pixels, str]:
+    """A frame's size and thumbnail, or why it cannot be read."""
+    try:
+        frame = read_image(file)
+    except InputError as error:
+        return "", np.zeros((THUMBNAIL.size, THUMBNAIL.size, 3), np.uint8), str(error)  # blank, so it matches nothing
+    return f"{frame.shape[1]} x {frame.shape[0]}", THUMBNAIL(frame), ""
+
+
+def _among(pairs: pd.DataFrame, used: np.ndarray) -> pd.DataFrame:
+    """The pairs of used frames, by their positions among those."""
+    pairs, position = pairs[used[pairs["first"]] & used[pairs["second"]]], used.cumsum() - 1
+    return pairs.assign(first=position[pairs["first"]], second=position[pairs["second"]])
+
+
+def _count_pairs(pairs: list[dict[str, Any]], key: str, values: pd.Series) -> dict[str, dict[str, int]]:
+    """For each fold or class: its frames, the pairs with a frame in it, and how many of its frames are in a pair."""
+    touching = Counter(value for pair in pairs for value in {side[key] for side in pair["frames"]})
+    paired = Counter({side["path"]: side[key] for pair in pairs for side in pair["frames"]}.values())
+    sizes = values.value_counts()
+    return {
+        name: {"frames": int(sizes[name]), "pairs": touching[name], "frames_in_pairs": paired[name]}
+        for name in sorted(sizes.index, key=natural_key)
+    }
+
+
+def _describe(frames: pd.DataFrame, pairs: pd.DataFrame | None) -> list[dict[str, Any]]:
+    if pairs is None:
+        return []
+    sides = (frames.iloc[pairs[side]][["path", "label", "part"]].to_dict("records") for side in ("first", "second"))
+    return [
+        {"frames": [first, second], "similarity": round(float(similarity), 3), "copy": bool(similarity >= COPY)}
+        for first, second, similarity in zip(*sides, pairs["similarity"], strict=True)
+    ]
+
+
+def _groups_by_class(frames: pd.DataFrame) -> dict[str, int | None]:
+    """None where some of the class's frames have no known group."""
+    names = frames.groupby("label")["group"].unique()
+    return {label: None if "" in groups else len(groups) for label, groups in names.items()}
+
+
+def _untestable(frames: pd.DataFrame, classes: list[str]) -> dict[str, list[int]]:
+    """For each class, the folds that lack its test frames or its training frames."""
+    counts = pd.crosstab(frames["label"], frames["part"]).reindex(classes, fill_value=0)
+    folds = fold_numbers(frames["part"].to_numpy())
+    lacking = {name: [k for k in folds if not 0 < row[str(k)] < row.sum()] for name, row in counts.iterrows()}
+    return {name: numbers for name, numbers in lacking.items() if numbers}
+
+
+def _ties(frames: pd.DataFrame, column: str) -> list[dict[str, Any]]:
+    """Classes that a model could tell by their source or frame size instead of by the lesion."""
+    known = frames[frames[column] != ""]
+    counts, ties = pd.crosstab(known["label"], known[column]), []
+    for label, row in counts.iterrows():
+        value, others = row.idxmax(), counts.drop(index=label)
+        share, elsewhere = row[value] / row.sum(), others[value].sum() / max(1, others.to_numpy().sum())
+        if len(others) and share >= 0.95 and elsewhere <= 0.5:
+            ties.append({"class": label, "by": column, "value": value, "share": share, "share_of_others": elsewhere})
+    return ties

@@ -1,0 +1,116 @@
+"""Few-shot episodes on embeddings that were computed once."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from wce_lightning.errors import InputError, first_few
+
+Rule = Literal["nearest", "mean"]
+QUERIES = 15  # for each class in an episode
+_BLOCK = 50  # episodes at a time
+_TRIES = 2000  # for each episode, to divide the groups so that every class is on both sides
+
+
+def few_shot_scores(
+    embeddings: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    classes: Sequence[str],
+    shots: int,
+    episodes: int = 1000,
+    rule: Rule = "nearest",
+    unseen: Collection[str] = (),
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Mean scores over episodes that hold every class. `labels` index `classes`."""
+    support, queries = draw_episodes(labels, groups, classes, shots, episodes, seed)
+    blocks = (slice(start, start + _BLOCK) for start in range(0, episodes, _BLOCK))
+    predicted = np.concatenate(
+        [classify(embeddings[support[rows]], embeddings[queries[rows]], rule) for rows in blocks]
+    )
+    return episode_scores(predicted, classes, unseen)
+
+
+def draw_episodes(
+    labels: np.ndarray, groups: np.ndarray, classes: Sequence[str], shots: int, episodes: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of the support `[E, C, shots]` and of the queries `[E, C, 15]`, which share no group.
+
+    A class with fewer than 15 frames on the query side repeats them, so that all classes weigh the same.
+    """
+    rng = np.random.default_rng((seed, shots))
+    codes = pd.factorize(groups, sort=True)[0]
+    counts = np.zeros((codes.max() + 1, len(classes)), np.float32)
+    np.add.at(counts, (codes, labels), 1)
+    supporting = _divide_groups(counts, classes, shots, episodes, rng)
+    support, queries = [], []
+    for label in range(len(classes)):
+        rows = np.flatnonzero(labels == label)
+        side = supporting[:, codes[rows]]
+        # Query frames sort to the front and support frames to the back, each in random order.
+        order = rows[np.argsort(rng.random(side.shape, np.float32) + 2 * side.astype(np.float32), axis=1)]
+        support.append(order[:, -shots:])
+        queries.append(np.take_along_axis(order, np.arange(QUERIES) % (~side).sum(1, keepdims=True), 1))
+    return np.stack(support, 1), np.stack(queries, 1)
+
+
+def classify(support: np.ndarray, queries: np.ndarray, rule: Rule) -> np.ndarray:
+    """From `[E, C, shots, D]` and `[E, C, Q, D]` to the class given to each query, `[E, C, Q]`."""
+    if rule == "mean":
+        support = support.mean(2, keepdims=True)
+    episodes, _, shots, width = support.shape
+    examples = support.reshape(episodes, -1, width)
+    products = queries.reshape(episodes, -1, width) @ examples.transpose(0, 2, 1)
+    nearest = ((examples**2).sum(2)[:, None] - 2 * products).argmin(2)
+    return nearest.reshape(queries.shape[:3]) // shots
+
+
+def episode_scores(predicted: np.ndarray, classes: Sequence[str], unseen: Collection[str]) -> dict[str, Any]:
+    """Precision, recall and F1 are means over classes, then episodes. A class never called has precision 0."""
+    episodes, count, queries = predicted.shape
+    hits = (predicted == np.arange(count)[:, None]).sum(2)
+    called = np.array([np.bincount(episode.ravel(), minlength=count) for episode in predicted])
+    recall = hits / queries
+    accuracy = recall.mean(1)
+    margin = 1.96 * accuracy.std(ddof=1) / np.sqrt(episodes)
+    hidden = [name in unseen for name in classes]
+    return {
+        "accuracy": float(accuracy.mean()),
+        "interval": [float(max(0, accuracy.mean() - margin)), float(min(1, accuracy.mean() + margin))],
+        "precision": float((hits / called.clip(1)).mean()),
+        "recall": float(recall.mean()),
+        "f1": float((2 * hits / (called + queries)).mean()),
+        "unseen_recall": float(recall[:, hidden].mean()) if any(hidden) else None,
+        "recall_by_class": dict(zip(classes, recall.mean(0).tolist(), strict=True)),
+    }
+
+
+def _divide_groups(
+    counts: np.ndarray, classes: Sequence[str], shots: int, episodes: int, rng: np.random.Generator
+) -> np.ndarray:
+    """For each episode, which groups give support. `counts` is `[groups, classes]`."""
+    totals, spread = counts.sum(0), (counts > 0).sum(0)
+    smallest = np.where(counts > 0, counts, np.inf).min(0)
+    sizes = [
+        f"{name} has {total:.0f} frames in {n} groups" for name, total, n in zip(classes, totals, spread, strict=True)
+    ]
+    remedy = "Lower --shots, or name the other classes with --classes."
+    if (short := totals - smallest < shots).any():
+        raise InputError(
+            f"{shots} shots need {shots} frames of each class, and a query from another group, but "
+            f"{first_few(np.array(sizes)[short])}. {remedy}"
+        )
+    found: list[np.ndarray] = []
+    for _ in range(_TRIES):
+        sides = rng.random((episodes, len(counts))) < 0.5
+        available = sides @ counts
+        found += list(sides[((available >= shots) & (available < totals)).all(1)])
+        if len(found) >= episodes:
+            return np.array(found[:episodes])
+    raise InputError(
+        f"The groups cannot be divided so that every class has {shots} support frames on one side and a query "
+        f"on the other: {first_few(np.array(sizes)[np.argsort(spread)])}. {remedy}"
+    )

@@ -1,0 +1,1 @@
+"""Scores of a scan against a study's labels."""

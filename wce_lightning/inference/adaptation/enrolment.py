@@ -1,0 +1,68 @@
+"""Adding classes to a trained model, without training."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from wce_lightning.data.frames.identity import with_identity
+from wce_lightning.data.frames.images import entries, find_images, is_image
+from wce_lightning.data.frames.inputs import set_aside, unlabelled_images
+from wce_lightning.data.sources import manifests_in, read_frames
+from wce_lightning.data.table import FrameTable, frame_table
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.inference.adaptation.gallery import Gallery
+from wce_lightning.inference.recogniser import TorchPredictor
+from wce_lightning.inference.trained_model import TrainedModel
+from wce_lightning.names import folded, readable
+
+
+def read_examples(source: Path) -> FrameTable:
+    """A manifest, a folder for each class, or one folder of images that is named after its class."""
+    content = entries(source)
+    folders = [path for path in content.values() if path.is_dir()]
+    if source.is_dir() and not manifests_in(source):
+        if any(map(is_image, content)) and not folders:
+            paths = unlabelled_images(source)
+            rows = pd.DataFrame({"path": pd.Series(paths, dtype=object), "label": readable(source.name)})
+            return frame_table(source, rows, "folder", set_aside(source, paths))
+        if empty := [folder.name for folder in folders or [source] if not find_images(folder)]:
+            raise InputError(
+                f"{source} has 0 examples in {first_few(empty)}. Put at least one image in a folder for each class."
+            )
+    return read_frames(source)
+
+
+def enrol(model: TrainedModel, examples: pd.DataFrame, roles: Mapping[str, str] | None = None) -> TrainedModel:
+    """A new model. Examples of a class that it knows, in any letter case, join that class.
+
+    `roles` are those of the new classes, where their names do not say them.
+    """
+    old = model.gallery
+    if model.members or model.network.architecture.independent:
+        raise InputError("Only a single model that gives one label a frame can enrol classes. Name such a run.")
+    if old is None:
+        raise InputError("This run has not finished, so it holds no examples yet. Continue it with --resume.")
+    digests = with_identity(examples)["digest"].tolist()
+    classes = list(model.classes)
+    for name in examples["label"].unique():
+        if folded(name) not in map(folded, classes):
+            classes.append(name)
+    numbers = {folded(name): number for number, name in enumerate(classes)}
+    labels = torch.tensor([numbers[folded(name)] for name in examples["label"]])
+    embeddings = torch.from_numpy(TorchPredictor(model).run_files(examples["file"].tolist()).embeddings)
+    gallery = Gallery(
+        torch.cat([old.embeddings.cpu(), embeddings]),
+        torch.cat([old.labels.cpu(), labels]),
+        [*old.names, *examples["path"]],
+        torch.cat([old.enrolled.cpu(), torch.ones(len(labels), dtype=torch.bool)]),
+        old.threshold,
+    )
+    origin = replace(model.origin, enrolled=(*model.origin.enrolled, *digests))
+    new_roles = {name: role for name, role in (roles or {}).items() if name in classes[len(model.classes) :]}
+    # The enrolled examples change every frame's lesion score, so the old threshold says nothing of the new model.
+    return replace(
+        model, classes=classes, gallery=gallery, origin=origin, roles=model.roles | new_roles, operating=None
+    )

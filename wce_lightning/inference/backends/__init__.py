@@ -1,0 +1,1 @@
+"""What runs a model for the predictor: PyTorch for checkpoints, and ONNX Runtime for exports."""

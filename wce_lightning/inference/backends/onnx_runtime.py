@@ -1,0 +1,104 @@
+"""Running an exported model through ONNX Runtime, without torch or Lightning."""
+
+import hashlib
+import json
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from wce_lightning.data.frames.images import Pixels
+from wce_lightning.data.preprocessing import Preprocessing
+from wce_lightning.errors import InputError, WCEError
+from wce_lightning.inference.heatmaps.drawing import from_evidence
+from wce_lightning.inference.predictor import Outputs, Precision, Predictor
+from wce_lightning.storage.files import write_bytes
+
+FORMAT = 2
+RECORD_KEY, INPUT = "wce", "frames"
+UNSEALED = "checksum " + "0" * 64  # in the record, until `sealed` fills it in
+
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_GPU_BATCH = 64
+_EVIDENCE = "evidence"
+
+
+def sealed(content: bytes) -> bytes:
+    """With the checksum of the whole file inside it. ONNX has none, so damaged weights would run."""
+    return content.replace(UNSEALED.encode(), f"checksum {hashlib.sha256(content).hexdigest()}".encode())
+
+
+class OnnxPredictor(Predictor):
+    """`content` is the file's bytes, which cannot refer to other files. `name` is for messages."""
+
+    def __init__(self, content: bytes, name: str = "The exported model", device: str = "auto") -> None:
+        options, providers = onnxruntime.SessionOptions(), _providers(device)
+        options.log_severity_level = 4
+        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():  # which torch follows too
+            options.intra_op_num_threads = int(threads)
+        # Waiting threads would otherwise take the time of the one that decodes.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self._session = onnxruntime.InferenceSession(content, options, providers=providers)
+            record = json.loads(self._session.get_modelmeta().custom_metadata_map[RECORD_KEY])
+            if (version := record["format"]) <= FORMAT:
+                if version > 1 and sealed(content.replace(record["seal"].encode(), UNSEALED.encode())) != content:
+                    raise ValueError("The checksum differs.")
+                stored = record["classes"], Preprocessing(**record["preprocessing"]), record["examples"]
+                super().__init__(*stored, record["threshold"], **record.get("meaning", {}))
+        except Exception as error:  # the runtime's errors share no base class
+            raise InputError(f"{name} is damaged, or was not written by `wce export`. Export it again.") from error
+        if version > FORMAT:
+            raise InputError(f"{name} has format {version}, and this version reads {FORMAT}. Upgrade wce-lightning.")
+        if _CUDA in self._session.get_providers():
+            self.batch = _GPU_BATCH
+        elif device.startswith("cuda"):  # the runtime falls back without a word
+            raise InputError(f"ONNX Runtime could not start on {device}. Check CUDA, or use --device cpu.")
+        self._content = content
+        self._outputs = [output.name for output in self._session.get_outputs() if output.name != _EVIDENCE]
+        self._has_maps = len(self._outputs) < len(self._session.get_outputs())
+
+    @classmethod
+    def open(cls, path: Path, device: str = "auto") -> "OnnxPredictor":
+        if not path.is_file():
+            raise InputError(f"{path} does not exist. Name a file written by `wce export`.")
+        return cls(path.read_bytes(), str(path), device)
+
+    def run(self, frames: Pixels) -> Outputs:
+        outputs = Outputs(**dict(zip(self._outputs, self._session.run(self._outputs, {INPUT: frames}), strict=True)))
+        if not np.isfinite(outputs.probabilities).all():
+            raise WCEError("The exported model's outputs are not finite. Test the checkpoint that it came from.")
+        return outputs
+
+    def heatmaps(self, frames: Pixels) -> np.ndarray | None:
+        return from_evidence(self._session.run([_EVIDENCE], {INPUT: frames})[0], frames) if self._has_maps else None
+
+    def save(self, stem: Path) -> Path:
+        write_bytes(path := stem.with_suffix(".onnx"), self._content)
+        return path
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self._content).hexdigest()[:16]
+
+
+def _providers(device: str) -> list[Any]:
+    kind, _, number = device.partition(":")
+    has_cuda = _CUDA in onnxruntime.get_available_providers()
+    if device == "cpu" or (device == "auto" and not has_cuda):
+        return [_CPU]
+    if kind not in ("auto", "cuda") or not has_cuda or not (number or "0").isdecimal():
+        raise InputError(
+            f"An exported model cannot run on {device!r} here. Use --device cpu, or cuda with onnxruntime-gpu "
+            "installed in place of onnxruntime."
+        )
+    return [(_CUDA, {"device_id": int(number or 0)}), _CPU]
+
+
+def open_predictor(model: Path, device: str, precision: Precision) -> Predictor:
+    if precision != "full":
+        raise InputError(f"{model} runs in the precision that it was exported in. Leave out --precision.")
+    return OnnxPredictor.open(model, device)

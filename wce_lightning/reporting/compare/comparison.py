@@ -1,0 +1,153 @@
+"""Several runs side by side, with paired tests against the first."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.evaluation.frames.summary import SPREAD, headline
+from wce_lightning.names import natural_key
+from wce_lightning.reporting.compare.differences import difference_table, paired_tests
+from wce_lightning.reporting.pages import write_page
+from wce_lightning.reporting.plots import figures
+from wce_lightning.reporting.plots.tsne import model_map, pixel_map
+from wce_lightning.reporting.run.ownership import FOOTER, written_with
+from wce_lightning.reporting.run.results import Results
+from wce_lightning.reporting.tables import NAMES, Table, interval, number, shot_table, spread
+from wce_lightning.storage.files import read_json, write_csv, write_text
+from wce_lightning.storage.owned_files import OwnedFiles
+from wce_lightning.text import cell, markdown
+
+FILES = (*(f"compare.{kind}" for kind in ("html", "md", "tex", "csv")), "tsne.pdf")
+# Accuracy and kappa, each with its deviation, from Table 1 of Qiu et al. (arXiv 2401.05771).
+_QUOTED = {
+    "He et al.": (0.8620, 0.0036, 0.7874, 0.0053),
+    "Recasens et al.": (0.8919, 0.0030, 0.8335, 0.0047),
+    "Guo et al.": (0.8990, 0.0031, 0.8485, 0.0046),
+    "Xing et al.": (0.9129, 0.0035, 0.8697, 0.0052),
+    "Qiu et al.": (0.9201, 0.0045, 0.8773, 0.0070),
+}
+_QUOTED_NOTE = (
+    "Quoted rows are from Qiu et al. (arXiv 2401.05771), on CAD-CAP + KID. They were not reproduced here, "
+    "and compare only with runs on that data."
+)
+
+
+def comparison_in(folder: Path) -> OwnedFiles:
+    return OwnedFiles(folder, "compare", lambda _: written_with(folder / FILES[0], [FOOTER], FILES[1:]))
+
+
+def write_comparison(results: Sequence[Results], out: Path, quoted: bool = False) -> tuple[list[Table], list[str]]:
+    """Write every format, and return the tables and the warnings."""
+    if several := [result.folder for result in results if result.several_labels]:
+        raise InputError(
+            f"{first_few(several)} has several labels a frame, and is not compared. Use `wce report` on it."
+        )
+    common = os.path.commonpath([result.folder.parent for result in results])
+    runs = {result.folder.relative_to(common).as_posix(): result for result in results}
+    differences, warnings = paired_tests(runs)
+    warnings += [
+        f"{name} lacks {kind} {first_few(gone)}."
+        for name, run in runs.items()
+        for kind in ("fold", "seed")
+        if (gone := run.metrics.get(f"missing_{kind}s"))
+    ]
+    if leaking := [name for name, run in runs.items() if run.metrics["leaks"]]:
+        warnings.append(f"The split of {first_few(leaking, 20)} leaks, so those scores will not hold on new patients.")
+    warnings += [_QUOTED_NOTE] * quoted
+    classes = sorted({name for run in results for name in run.metrics["classes"]}, key=natural_key)
+    tables = [_scores(runs, quoted), _by_class(runs, classes)]
+    if any(run.metrics["most_probable_class"] for run in results):
+        tables.insert(1, _lesions(runs))
+    if differences:
+        tables.append(difference_table(runs, differences))
+    if shots := {name: read_json(file) for name, run in runs.items() if (file := run.folder / "fewshot.json").exists()}:
+        tables.append(shot_table(shots))
+    pixels = pixel_map(results[0])
+    maps = ({"Raw pixels": pixels} if pixels else {}) | {name: model_map(run) for name, run in runs.items()}
+    figure = figures.maps_figure(maps, classes)
+    noted = [Table(" ".join([tables[0].caption, *warnings]), tables[0].header, tables[0].rows), *tables[1:]]
+    paragraphs = [*(table.markdown() for table in tables), *map(markdown, warnings)]
+    with comparison_in(out).replacing() as stage:
+        tsne = figures.plot(figure, stage, "tsne.pdf")
+        write_csv(stage / "compare.csv", _numbers(runs, differences, quoted))
+        write_text(stage / "compare.md", "\n\n".join(paragraphs) + "\n")
+        write_text(stage / "compare.tex", "\n\n".join(table.latex() for table in noted) + "\n")
+        write_page(stage / FILES[0], "compare.html", title="Comparison", tables=tables, warnings=warnings, tsne=tsne)
+    return tables, warnings
+
+
+def _lesions(runs: Mapping[str, Results]) -> Table:
+    rows = []
+    for name, run in runs.items():
+        metrics, cells = run.metrics, []
+        intervals = (metrics["intervals"]["operating_point"] or {}) | {"auroc": metrics["intervals"]["lesion_auroc"]}
+        for key in ("auroc", "sensitivity", "specificity"):
+            seeds, value = metrics.get("over_seeds"), headline(metrics)[f"lesion_{key}"]
+            cells += [spread(seeds[f"lesion_{key}"]) if seeds else number(value), interval(intervals.get(key))]
+        rows.append([name, *cells])
+    caption = "Lesion or normal, pooled over folds, with each run's threshold chosen on other frames than these."
+    return Table(
+        caption,
+        ["Run", *(part for title in ("AUROC", "Sensitivity", "Specificity") for part in (title, "95% interval"))],
+        rows,
+    )
+
+
+def _scores(runs: Mapping[str, Results], quoted: bool) -> Table:
+    rows = []
+    for name, run in runs.items():
+        metrics, folds = run.metrics, run.metrics.get("over_seeds", run.metrics.get("over_folds"))
+        cells = [spread(folds[key]) if folds else number(metrics[key]) for key in NAMES]
+        rows.append([name, *cells, interval(metrics["intervals"]["accuracy"]), number(metrics["ms_per_frame"], ".2f")])
+    for name, (accuracy, deviation, kappa, kappa_deviation) in _QUOTED.items() if quoted else ():
+        cells = [f"{accuracy:.3f} ± {deviation:.3f}", "", "", f"{kappa:.3f} ± {kappa_deviation:.3f}"]
+        rows.append([f"{name} (quoted)", *cells, "", "", ""])
+    caption = "Test scores; for several folds, mean ± deviation. The interval is that of the pooled accuracy."
+    if seeded := [name for name, run in runs.items() if "seeds" in run.metrics]:
+        caption += f" For {first_few(seeded, 20)}, mean ± deviation is over seeds, and all else is the first seed's."
+    return Table(
+        caption, ["Run", "Accuracy", "Balanced", "Macro F1", "Kappa", "MCC", "95% interval", "ms a frame"], rows
+    )
+
+
+def _by_class(runs: Mapping[str, Results], classes: Sequence[str]) -> Table:
+    rows = [
+        [
+            name,
+            *(number(run.metrics["recall"].get(one)) for one in classes),
+            *map(number, run.metrics["similarity"].values()),
+        ]
+        for name, run in runs.items()
+    ]
+    caption = "Recall by class, and the similarity of the outputs within and between classes."
+    return Table(caption, ["Run", *classes, "Within", "Between"], rows)
+
+
+def _numbers(runs: Mapping[str, Results], differences: Mapping[str, dict], quoted: bool) -> pd.DataFrame:
+    rows = []
+    for name, run in runs.items():
+        metrics = run.metrics
+        row = {"run": cell(name), "source": "measured", "split": metrics["split"], "frames": metrics["frames"]}
+        for key in NAMES:
+            low, high = metrics["intervals"][key] or (None, None)
+            row |= {key: metrics[key], f"{key}_low": low, f"{key}_high": high}
+            row |= {
+                f"{key}_{what}": metrics.get("over_folds", {}).get(key, {}).get(what) for what in ("mean", "deviation")
+            }
+        row |= {f"recall_{one}": value for one, value in metrics["recall"].items()}
+        row |= {f"similarity_{one}": value for one, value in metrics["similarity"].items()}
+        row |= {key: value for key, value in headline(metrics).items() if key not in NAMES}
+        for key in SPREAD if "seeds" in metrics else ():
+            row |= {f"{key}_seeds_{what}": metrics["over_seeds"][key][what] for what in ("mean", "deviation")}
+        for key, test in differences.get(name, {}).items():
+            row |= {f"{key}_difference": test["difference"], f"{key}_p": test["p"]}
+        rows.append(row | {"ms_per_frame": metrics["ms_per_frame"]})
+    columns = ("accuracy_mean", "accuracy_deviation", "kappa_mean", "kappa_deviation")
+    for name, values in _QUOTED.items() if quoted else ():
+        rows.append(
+            {"run": name, "source": "quoted", "split": "CAD-CAP + KID", **dict(zip(columns, values, strict=True))}
+        )
+    return pd.DataFrame(rows)

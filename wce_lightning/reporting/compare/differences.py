@@ -1,0 +1,86 @@
+"""Each run of a comparison against the first, on the frames that both scored."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from wce_lightning.classes import Classes
+from wce_lightning.evaluation.frames.detection import lesion_table
+from wce_lightning.evaluation.intervals import paired_auroc, paired_difference
+from wce_lightning.reporting.run.results import Results
+from wce_lightning.reporting.tables import NAMES, Table, interval, number
+
+_TITLES = NAMES | {"lesion_auroc": "Lesion AUROC"}
+
+
+def paired_tests(runs: Mapping[str, Results]) -> tuple[dict[str, dict], list[str]]:
+    """By run and score, and what is wrong with comparing them."""
+    (reference, first), *others = runs.items()
+    found, warnings, before = {}, [], _answers(first)
+    for name, run in others:
+        after = _answers(run)
+        shared = before[0].index.intersection(after[0].index, sort=False)
+        ours, theirs = ([seed.loc[shared] for seed in seeds] for seeds in (before, after))
+        if not len(shared) == len(before[0]) == len(after[0]) or (ours[0]["fold"] != theirs[0]["fold"]).any():
+            tested = (
+                f"the test uses the {len(shared):,} frames that both scored" if len(shared) else "they share no frames"
+            )
+            warnings.append(f"{name} and {reference} used different splits or data; {tested}.")
+        if (ours[0]["lesion"] != theirs[0]["lesion"]).any():
+            warnings.append(
+                f"{name} and {reference} count different classes as lesions, so those scores do not compare."
+            )
+        if tests := _tests(ours, theirs):
+            found[name] = tests
+    return found, warnings
+
+
+def difference_table(runs: Mapping[str, Results], differences: Mapping[str, dict]) -> Table:
+    rows = [
+        [
+            name,
+            _TITLES[key],
+            number(test["difference"], "+.3f"),
+            interval(test["interval"], "+.3f"),
+            number(test["p"], ".2g"),
+        ]
+        for name, tests in differences.items()
+        for key, test in tests.items()
+    ]
+    seeded = any(len(run.metrics.get("seeds", ())) > 1 for run in runs.values())
+    caption = (
+        f"Difference from {next(iter(runs))} on the same frames, tested group by group. No correction for many tests. "
+    ) + ("Where a run has several seeds, their spread counts too." if seeded else "The luck of a seed is not counted.")
+    return Table(caption, ["Run", "Score", "Difference", "95% interval", "p"], rows)
+
+
+def _answers(run: Results) -> list[pd.DataFrame]:
+    """For each seed, a `lesion_table` by path and label, which also says if a frame is `known` and `right`."""
+    tables = []
+    for seed in run.seeds():
+        frames, classes, roles = seed.frames, seed.metrics["classes"], seed.metrics["roles"]
+        table = lesion_table(frames, Classes.of(classes, roles), roles).assign(
+            known=frames["label"].isin(classes),
+            right=frames["label"] == frames["predicted"],
+            scores_lesions=seed.metrics["lesion_auroc"] is not None,
+        )
+        tables.append(table.set_axis(pd.MultiIndex.from_frame(frames[["path", "label"]])))
+    return tables
+
+
+def _tests(first: Sequence[pd.DataFrame], second: Sequence[pd.DataFrame]) -> dict[str, dict]:
+    def stacked(name: str) -> list[np.ndarray]:
+        return [np.array([seed[name] for seed in seeds]) for seeds in (first, second)]
+
+    tests: dict[str, dict] = {}
+    groups = first[0]["group"].to_numpy()
+    if (known := np.vstack(stacked("known")).all(0)).any():
+        labels = pd.factorize(first[0]["label"][known])[0]
+        before, after = (np.where(right[:, known], labels, -1) for right in stacked("right"))
+        tests |= paired_difference(labels, before, after, groups[known])
+    lesion, theirs = (seeds[0] for seeds in stacked("lesion"))
+    if np.vstack(stacked("scores_lesions")).all() and (lesion == theirs).all() and 0 < lesion.sum() < len(lesion):
+        before, after = stacked("score")
+        tests["lesion_auroc"] = paired_auroc(lesion, before, after, groups)
+    return tests

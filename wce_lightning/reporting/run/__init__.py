@@ -1,0 +1,1 @@
+"""The report of a tested run or a cross-validation."""

@@ -1,0 +1,51 @@
+"""What a page says of how a model was trained, without this machine's paths."""
+
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import yaml
+
+from wce_lightning.reporting.pages import without_folders
+from wce_lightning.reporting.run.results import Results
+from wce_lightning.storage.files import read_json
+
+_PATHS = ("root", "encoder", "weights", "teacher")
+_TRAINER = ("max_epochs", "precision", "devices", "num_nodes", "accumulate_grad_batches", "gradient_clip_val")
+
+
+def run_settings(results: Results) -> dict[str, dict[str, Any]]:
+    """The settings of each stage of training."""
+    folder, shown = _trained_in(results), {}
+    for title, file in (("Pretraining", folder / "pretraining.yaml"), ("Training", folder / "config.yaml")):
+        if file.exists():
+            config = yaml.safe_load(file.read_text(encoding="utf-8"))
+            data = config["data"].get("init_args", config["data"])
+            parts = {
+                "seed": results.metrics.get("seeds", config["seed_everything"]),
+                "model": {"class": config["model"]["class_path"].rpartition(".")[2], **config["model"]["init_args"]},
+                "data": data | {"fold": results.metrics.get("folds", data.get("fold"))},
+                "trainer": {name: config["trainer"][name] for name in _TRAINER},
+            }
+            shown[title] = _public(parts)
+    return shown
+
+
+def run_record(results: Results) -> dict[str, Any] | None:
+    file = _trained_in(results) / "run.json"
+    return read_json(file) if file.exists() else None
+
+
+def _trained_in(results: Results) -> Path:
+    """Scores on other data lie, by default, in a folder inside the run's."""
+    folder = results.runs[0]
+    return folder.parent if folder.name.startswith("on-") and not (folder / "config.yaml").exists() else folder
+
+
+def _public(value: Any, name: str = "") -> Any:
+    if isinstance(value, dict):
+        return {key: _public(one, key) for key, one in value.items()}
+    if isinstance(value, list):
+        return [_public(one, name) for one in value]
+    if isinstance(value, str):
+        return PureWindowsPath(value).name if name in _PATHS else without_folders(value)
+    return value

@@ -1,0 +1,91 @@
+"""Running a fold of a cross-validation, in a process of its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from wce_lightning.console import note
+from wce_lightning.evaluation.frames.summary import METRICS
+from wce_lightning.runs.cv_plan import PROBE
+from wce_lightning.runs.fitting import train
+from wce_lightning.runs.run_folder import CONFIG, read_config, read_record
+from wce_lightning.runs.settings import FitSettings
+from wce_lightning.runs.testing import TEST_BATCH, test_run
+from wce_lightning.runs.tracking import Tracker, Tracking, tracked
+from wce_lightning.training.gathering import is_first_rank
+
+FOLD_VARIABLE = "WCE_CV_FOLD"  # marks a fold's process, and the ranks that Lightning starts from it
+_TIED_VARIABLE = "WCE_CV_TIED"  # its standard input is a pipe that only `wce cv` holds open
+_TRAINER_FOR_TESTS = ("accelerator", "strategy", "devices", "num_nodes")
+
+
+def fold_folder(out: Path, fold: int) -> Path:
+    return out / f"fold-{fold}"
+
+
+def is_finished(out: Path, fold: int) -> bool:
+    return (fold_folder(out, fold) / METRICS).exists()
+
+
+def spawn_fold(out: Path, fold: int) -> int:
+    """Run a fold and return its exit code. A crash, or a kill for memory, then costs only that fold."""
+    command = [sys.executable, "-m", "wce_lightning", "cv", "--out", str(out)]
+    marks = {FOLD_VARIABLE: str(fold), _TIED_VARIABLE: "1"}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | marks) as process:
+        try:
+            return process.wait()
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def why_killed(fold: int, number: int) -> str:
+    """A process that a signal ends has no chance to say why itself."""
+    ended = f"Fold {fold} was ended by signal {number} ({signal.strsignal(number)})."
+    if number != 9:  # SIGKILL, which Windows does not define
+        return ended
+    return (
+        f"{ended} The system does that when memory runs out. Free some and run the same command again, "
+        "or start in a new folder with a lower --data.batch_size."
+    )
+
+
+def run_fold(out: Path, fold: int) -> None:
+    """Pretrain if the method does, then train and test, continuing from wherever the fold stopped."""
+    if _TIED_VARIABLE in os.environ:
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+    folder, pretraining = fold_folder(out, fold), out / "pretrain" / f"fold-{fold}"
+    stages: list[tuple[Path, Path, list[str]]] = [(folder, out / CONFIG, [])]
+    if (out / PROBE).exists():
+        stages = [(pretraining, out / CONFIG, []), (folder, out / PROBE, ["--model.encoder", str(pretraining)])]
+    config = read_config(out)
+    with ExitStack() as stack:
+        tracker = Tracker()
+        if is_first_rank():
+            tracker = stack.enter_context(tracked(Tracking(**config["wandb"]), folder, "fold", within=out))
+        for run, file, extra in stages:
+            if not read_record(run).get("finished"):
+                args = ["--config", str(file), *extra, "--data.fold", str(fold), "--out", str(run), "--resume"]
+                stage = replace(tracker, prefix="pretrain/" if run == pretraining else "")
+                train(FitSettings(args), f"Fold {fold} is saved up to its last validation.", stage)
+        batch_size = min(config["data"].get("batch_size") or TEST_BATCH, TEST_BATCH)
+        where = {
+            "data": {"root": config["data"].get("root"), "batch_size": batch_size},
+            "trainer": {name: config["trainer"][name] for name in _TRAINER_FOR_TESTS},
+        }
+        _, metrics = test_run([str(folder), "--config", json.dumps(where), "--out", str(folder)], tracker)
+    if metrics:
+        score = f"accuracy {metrics['accuracy']:.3f} on " if metrics.get("accuracy") is not None else ""
+        note(f"Fold {fold}: {score}{metrics['frames']:,} test frames.")
+
+
+def _end_with_parent() -> None:
+    """The system closes the pipe however `wce cv` ends. Files are written whole, so there is nothing to tidy."""
+    os.read(0, 1)
+    os._exit(1)

@@ -1,0 +1,1 @@
+"""What the commands keep on disk: who may replace it, and how older formats are read."""

@@ -1,0 +1,150 @@
+"""A command replaces only what it wrote itself, and only once the new results are complete."""
+
+import os
+import shutil
+import signal
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from wce_lightning.errors import InputError, WCEError, first_few
+from wce_lightning.storage.files import digest, read_json, write_json
+
+
+def claim_file(path: Path, *, overwrite: bool, ours: Callable[[Path], bool]) -> None:
+    """Refuse to write `path` unless it is free, or `ours` knows it as an earlier result of the same command."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give --out a file name.")
+    if path.exists() and path.stat().st_size and not ours(path):
+        raise InputError(f"{path} is not an earlier result of this command, so it is kept. Choose another --out.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another --out, or add --overwrite.")
+
+
+@dataclass(frozen=True)
+class OwnedFiles:
+    """The files that one command keeps in a folder, which may also hold other people's.
+
+    A hidden list there has a digest of each file that the command wrote. A file that is not on it, or that
+    was edited since, is never replaced or removed.
+    """
+
+    folder: Path
+    owner: str  # tells this command's list from another's in the same folder
+    unlisted: Callable[[Path], Iterable[str]] = lambda folder: ()  # what version 0.1.0, which kept no list, wrote
+
+    def check(self, *names: str, overwrite: bool) -> None:
+        """Refuse, before the work starts, if one of these files is in the way."""
+        if self._hidden("ready").exists():
+            with self._locked():
+                self._move_in()
+        self._refuse_others(names, self._own())
+        if not overwrite and (present := [self.folder / name for name in names if (self.folder / name).exists()]):
+            raise InputError(f"{present[0]} already exists. Choose another --out, or add --overwrite.")
+
+    @contextmanager
+    def replacing(self, keep: Collection[str] = ()) -> Iterator[Path]:
+        """Yield an empty folder whose files then take the place of all earlier ones, except those in `keep`.
+
+        Until the block ends well, the earlier results stay as they are.
+        """
+        with self._locked():
+            self._move_in()
+            stage = self._hidden("partial")
+            shutil.rmtree(stage, ignore_errors=True)  # a killed command's
+            try:
+                (files := stage / "files").mkdir(parents=True)
+                yield files
+                own, new = self._own(), _digests(files)
+                self._refuse_others(new, own)
+                kept = {name: value for name, value in own.items() if name in keep}
+                write_json(stage / "stale.json", sorted(set(own) - set(new) - set(kept)))
+                write_json(stage / "list.json", kept | new)
+                with _signals_held():
+                    stage.rename(self._hidden("ready"))
+                    self._move_in()
+            except OSError as error:
+                raise WCEError(
+                    f"Could not write to {self.folder}: {error.strerror or error}. Earlier results are intact. "
+                    "Free some space or choose a writable folder."
+                ) from error
+            finally:
+                shutil.rmtree(stage, ignore_errors=True)
+
+    def _hidden(self, suffix: str) -> Path:
+        return self.folder / f".wce-{self.owner}.{suffix}"
+
+    def _own(self) -> dict[str, str]:
+        """The command's files that are still as it wrote them."""
+        if not self._hidden("json").exists():
+            return {name: digest(file) for name in self.unlisted(self.folder) if (file := self._file(name))}
+        listed = read_json(self._hidden("json"))
+        return {name: value for name, value in listed.items() if (file := self._file(name)) and digest(file) == value}
+
+    def _file(self, name: str) -> Path | None:
+        """A folder may come from a stranger, so its list reaches nothing outside it."""
+        file = self.folder / name
+        return file if file.is_file() and file.resolve().is_relative_to(self.folder.resolve()) else None
+
+    def _refuse_others(self, names: Iterable[str], own: Collection[str]) -> None:
+        others = [name for name in names if os.path.lexists(self.folder / name) and name not in own]
+        folders = {str(parent) for name in names for parent in Path(name).parents}
+        if others := others + [name for name in folders if (self.folder / name).is_file()]:
+            raise InputError(
+                f"{first_few(self.folder / name for name in others)} would be replaced, "
+                "but this command did not write it, "
+                "or it was edited since. Move it away, or choose another --out."
+            )
+
+    def _move_in(self) -> None:
+        """Only renames are left, and a command that was killed among them is finished by the next."""
+        if not (ready := self._hidden("ready")).exists():
+            return
+        if (ready / "list.json").exists():
+            for file in _files(ready / "files"):
+                target = self.folder / file.relative_to(ready / "files")
+                target.parent.mkdir(parents=True, exist_ok=True)
+                file.replace(target)
+            for stale in filter(None, map(self._file, read_json(ready / "stale.json"))):
+                stale.unlink()
+            (ready / "list.json").replace(self._hidden("json"))
+        shutil.rmtree(ready)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self._hidden("lock")).acquire(blocking=False)
+        except Timeout as error:
+            raise InputError(f"Another process is writing {self.folder}. Wait, or choose another --out.") from error
+        except OSError as error:
+            raise InputError(f"Cannot write {self.folder}: {error.strerror}. Choose another --out.") from error
+        with lock:
+            yield
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.rglob("*") if file.is_file())
+
+
+def _digests(folder: Path) -> dict[str, str]:
+    return {file.relative_to(folder).as_posix(): digest(file) for file in _files(folder)}
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """Ctrl-C and SIGTERM take effect when the block ends."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    arrived: list[int] = []
+    before = {number: signal.signal(number, lambda caught, _: arrived.append(caught)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if arrived:
+            signal.raise_signal(arrived[0])

@@ -1,0 +1,1 @@
+"""From a study's stored scores to what a reader is shown."""

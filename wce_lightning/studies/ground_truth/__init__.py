@@ -1,0 +1,1 @@
+"""Scoring a scan against labelled frames."""

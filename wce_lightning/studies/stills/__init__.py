@@ -1,0 +1,1 @@
+"""The pictures that a scan keeps of a study."""
