@@ -7,12 +7,17 @@ from wce_lightning.errors import InputError
 
 
 class DSCLLoss(nn.Module):
-    """With `s` the cosine similarity over the temperature, anchor `i` and positive `p` cost
+    """The decoupled supervised contrastive loss of Qiu et al. (arXiv 2401.05771).
+
+    With `s` the cosine similarity divided by the temperature, anchor `i` and its positive `p` cost
 
         -s[i, p] + log sum of exp(s[i, a]) over every a except i and p.
 
-    That is averaged over positives, then over the anchors that have one. It can be negative.
-    With `decoupled=False`, `p` stays in the sum, which is SCL (Khosla et al., 2020).
+    That is averaged over positives, then over the anchors that have one. It can be negative. With `decoupled=False`,
+    `p` stays in the sum, which is the supervised contrastive loss of Khosla et al. (2020).
+
+    Example:
+        >>> loss = DSCLLoss()(torch.randn(6, 128), torch.tensor([0, 0, 1, 1, 2, 2]))
     """
 
     def __init__(self, temperature: float = 0.07, decoupled: bool = True) -> None:
@@ -23,9 +28,13 @@ class DSCLLoss(nn.Module):
         self.decoupled = decoupled
 
     def forward(self, embeddings: Tensor, labels: Tensor, anchors: Tensor | None = None) -> Tensor:
-        """`embeddings` is `[N, D]` and `labels` `[N]`. `anchors`, a mask `[N]`, defaults to all."""
+        """Return the loss of `embeddings` `[N, D]` with `labels` `[N]`.
+
+        The mask `anchors`, `[N]`, chooses the embeddings that serve as anchors. By default all do.
+        """
         with torch.autocast(embeddings.device.type, enabled=False):
-            unit = nn.functional.normalize(embeddings.to(torch.promote_types(embeddings.dtype, torch.float32)))
+            embeddings = embeddings.to(torch.promote_types(embeddings.dtype, torch.float32))
+            unit = nn.functional.normalize(embeddings)
             if len(unit) < 3:  # nothing to contrast with
                 return unit.sum() * 0
             similarity = unit @ unit.T / self.temperature
@@ -41,7 +50,7 @@ class DSCLLoss(nn.Module):
 
 
 def _log_sum_without_each(rows: Tensor) -> Tensor:
-    """At `[i, p]`, the log-sum-exp of row `i` without its entry `p`.
+    """Return a matrix that holds at `[i, p]` the log-sum-exp of row `i` without its entry `p`.
 
     Subtracting a term from the sum is exact enough unless that term dominates. Only the largest
     can exceed half of the sum, so for it the rest is summed afresh.
@@ -49,4 +58,6 @@ def _log_sum_without_each(rows: Tensor) -> Tensor:
     largest = torch.zeros_like(rows, dtype=torch.bool).scatter_(1, rows.argmax(1, keepdim=True), True)
     rest = rows.masked_fill(largest, -torch.inf)
     total = rows.logsumexp(1, keepdim=True)
-    return torch.where(largest, rest.logsumexp(1, keepdim=True), total + torch.log1p(-(rest - total).exp()))
+    summed_afresh = rest.logsumexp(1, keepdim=True)
+    subtracted = total + torch.log1p(-(rest - total).exp())
+    return torch.where(largest, summed_afresh, subtracted)

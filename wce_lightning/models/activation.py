@@ -12,9 +12,11 @@ from wce_lightning.models.zoom import GRID
 
 @torch.no_grad()
 def activation_map(images: Tensor, cells: Tensor, classifier: nn.Linear, normal: Sequence[int]) -> Tensor:
-    """Maps `[B, 31, 31]` of the log odds of a lesion, from the features `[B, D, H, W]` whose mean is classified.
+    """Return maps `[B, 31, 31]` of where a classifier sees a lesion, each summing to 1.
 
-    Without both a lesion class and a `normal` one, a cell scores by how far it favours any class.
+    `cells` are the features `[B, D, H, W]` whose mean the `classifier` reads, and `normal` holds the numbers of the
+    normal classes. A cell scores by its log odds of a lesion. A model that lacks a lesion class or a normal one has
+    no such odds, so there a cell scores by how far it favours any class.
     """
     with torch.autocast(images.device.type, enabled=False):
         logits = classifier(cells.to(classifier.weight.dtype).movedim(1, -1)).movedim(-1, 1).float()

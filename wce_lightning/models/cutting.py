@@ -12,21 +12,27 @@ BUILD_ERRORS = (RuntimeError, AssertionError, TypeError, IndexError, ValueError,
 
 
 def last_four(stages: int) -> tuple[int, ...]:
-    """timm also counts the stem of most CNNs, so the four stages are counted from the end."""
+    """Return timm's indices of the first `stages` of a network's four stages.
+
+    They count from the end, because timm counts the stem of most CNNs as a stage too.
+    """
     return tuple(range(-4, stages - 4))
 
 
 def stage_indices(create: Callable[[tuple[int, ...]], Any], stages: int) -> tuple[Any, tuple[int, ...]]:
-    """The model that `create` cuts at the ends of these stages, and timm's indices of those ends.
+    """Return a model that gives the outputs of its first `stages`, and timm's indices of those outputs.
 
-    A stage of a ViT, whose resolution never falls, is a quarter of its blocks.
+    `create` builds a model from such indices. A ViT keeps one resolution throughout, so a quarter of its blocks
+    counts as a stage.
     """
-    with suppress(*BUILD_ERRORS):  # which means fewer than four stages
+    with suppress(*BUILD_ERRORS):  # an error means that the model has fewer than four stages
         model = create(last_four(stages))
-        if len({entry["reduction"] for entry in model.feature_info.info}) > 1:
+        reductions = {entry["reduction"] for entry in model.feature_info.info}
+        if len(reductions) > 1:
             return model, last_four(stages)
-    count = len(create((-1,)).feature_info.info)
-    indices = tuple(sorted({ceil(count * stage / 4) - 1 for stage in range(1, stages + 1)}))
+    blocks = len(create((-1,)).feature_info.info)
+    last_blocks = {ceil(blocks * stage / 4) - 1 for stage in range(1, stages + 1)}
+    indices = tuple(sorted(last_blocks))
     return create(indices), indices
 
 
@@ -44,16 +50,19 @@ def remove_unused(model: nn.Module, images: Tensor) -> None:
 
 
 def _parameters_behind(output: Tensor) -> set[int]:
+    """Return the ids of the parameters that `output` depends on, by walking its autograd graph."""
     seen: set[Any] = set()
     waiting: list[Any] = [output.grad_fn]
     while waiting:
-        if (node := waiting.pop()) is not None and node not in seen:
+        node = waiting.pop()
+        if node is not None and node not in seen:
             seen.add(node)
             waiting += [earlier for earlier, _ in node.next_functions]
     return {id(node.variable) for node in seen if hasattr(node, "variable")}
 
 
 def _unused_layers(module: nn.Module, used: set[int]) -> Iterator[tuple[nn.Module, str, nn.Module]]:
+    """Yield the outermost layers that have only unused parameters, each after its parent and its name."""
     for name, child in module.named_children():
         own = {id(parameter) for parameter in child.parameters()}
         if own and not own & used and not isinstance(child, nn.ModuleList):

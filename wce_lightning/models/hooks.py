@@ -9,7 +9,11 @@ from torch import Tensor, nn
 
 @contextmanager
 def tapped(layer: nn.Module, read: Callable[[Any], Tensor], *, inputs: bool = False) -> Iterator[list[Tensor]]:
-    """Yield a list that gains what `read` makes of each of the layer's outputs, or of its first input."""
+    """Record a layer's outputs while the block runs.
+
+    Each call of the layer appends `read(output)` to the list that is yielded. With `inputs`, `read` gets the layer's
+    first input instead.
+    """
     values: list[Tensor] = []
     if inputs:
         handle = layer.register_forward_pre_hook(lambda _, given: values.append(read(given[0])))

@@ -19,7 +19,7 @@ _STORED: ContextVar[Mapping[str, Description] | None] = ContextVar("stored", def
 
 @contextmanager
 def only_from(descriptions: Mapping[str, Description]) -> Iterator[None]:
-    """Within this block, a backbone that is not described here is refused instead of looked up."""
+    """Take hub backbones from `descriptions` while the block runs, and look up none on the hub."""
     token = _STORED.set(descriptions)
     try:
         yield
@@ -28,10 +28,14 @@ def only_from(descriptions: Mapping[str, Description]) -> Iterator[None]:
 
 
 def describe(name: str) -> Description | None:
-    """None for a name that is not the hub's, or that may not be looked up."""
+    """Return what is needed to build the backbone `name` without the hub.
+
+    The result is None if the name does not start with `hf-hub:`, or if `only_from` is in force and lacks the name.
+    """
     if not name.startswith(PREFIX):
         return None
-    if (stored := _STORED.get()) is not None:
+    stored = _STORED.get()
+    if stored is not None:
         return stored.get(name)
     try:
         settings, architecture, arguments = load_model_config_from_hf(name.removeprefix(PREFIX))
@@ -45,7 +49,11 @@ def describe(name: str) -> Description | None:
 
 
 def create(description: Description, **options: Any) -> Any:
-    """With random weights. A description may be a stranger's, so it cannot name a file or an address."""
+    """Build the described model with random weights, passing `options` on to timm.
+
+    The description may come from a stranger's checkpoint, so settings that could name a file or an address are
+    dropped.
+    """
     settings = {key: value for key, value in description["input"].items() if key in _INPUT}
     arguments = {key: value for key, value in description["arguments"].items() if not key.startswith("pretrained")}
     build = timm.models.model_entrypoint(description["architecture"])
@@ -53,4 +61,7 @@ def create(description: Description, **options: Any) -> Any:
 
 
 def first_line(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+    """Return up to 200 characters of an error's first line, or the name of its class if it has no message."""
+    lines = str(error).strip().splitlines()
+    summary = lines[0] if lines else type(error).__name__
+    return summary[:200]

@@ -18,22 +18,29 @@ _FLOOR = 0.05  # of an evidence map, before it is normalised; about a tenth of t
 
 
 class Views(NamedTuple):
+    """What the Saliency Augmentor makes of a batch of frames."""
+
     images: Tensor  # [B, 5, 3, size, size]: the anchor, then one zoom for each stage
     saliency: Tensor  # [B, 4, 31, 31], each summing to 1
     logits: Tensor  # [B, classes], of the saliency network on the anchor
-    stage_logits: list[Tensor]  # the same from each evidence map, which learns by them
+    stage_logits: list[Tensor]  # [B, classes] from each evidence map, which is trained through them
 
 
 def lit_cells(images: Tensor) -> Tensor:
-    """`[B, 961]`, true inside the field of view, and everywhere in a black frame."""
+    """Return a mask `[B, 961]` of the cells inside the field of view. In a black frame, all cells count."""
     lit = shrink(images.detach(), GRID).mean(1).flatten(1) > _DARK
     return lit | ~lit.any(1, keepdim=True)
 
 
 def above_average(scores: Tensor, lit: Tensor) -> Tensor:
-    """Scores `[B, 961]` to a map `[B, 31, 31]` that weighs the `lit` cells which score above their mean."""
+    """Turn scores `[B, 961]` into maps `[B, 31, 31]` that each sum to 1.
+
+    A `lit` cell that scores above the mean of the lit cells weighs the square of its standard score. Every cell gets
+    a small weight besides.
+    """
     count = lit.sum(1, keepdim=True)
-    above = (scores - (scores * lit).sum(1, keepdim=True) / count) * lit
+    mean = (scores * lit).sum(1, keepdim=True) / count
+    above = (scores - mean) * lit
     # Standard scores ignore the features' scale, so unlike a softmax they do not collapse as it grows.
     variance = above.square().sum(1, keepdim=True) / count
     weights = above.relu().square() / variance.clamp(min=1e-12) + _FLOOR
@@ -41,16 +48,18 @@ def above_average(scores: Tensor, lit: Tensor) -> Tensor:
 
 
 class SaliencyMap(nn.Module):
-    """A stage's features to a distribution over the 31 x 31 cells."""
+    """The paper's saliency map: a 1 x 1 convolution of a stage's features, then a softmax over the cells."""
 
     def __init__(self, channels: int, temperature: float, align_corners: bool = False) -> None:
         super().__init__()
         if not temperature > 0:
             raise InputError(f"The saliency temperature is {temperature}. Use a value above 0, such as 0.1.")
         self.conv = nn.Conv2d(channels, 1, 1, bias=False)
-        self.temperature, self.align_corners = temperature, align_corners
+        self.temperature = temperature
+        self.align_corners = align_corners
 
     def forward(self, features: Tensor) -> Tensor:
+        """Turn features `[B, C, H, W]` into maps `[B, 31, 31]` that each sum to 1."""
         # The low temperature would magnify the rounding of half precision.
         with torch.autocast(features.device.type, enabled=False):
             scores = self.conv(features.relu().to(self.conv.weight.dtype))
@@ -59,9 +68,10 @@ class SaliencyMap(nn.Module):
 
 
 class EvidenceMap(nn.Module):
-    """A stage's features to where the evidence of a lesion lies. Class labels train it, not the zoom.
+    """A map of where a stage's features show a lesion. Class labels train it, and the zoom does not.
 
-    A frame has a lesion if any of its cells does, so no cell can speak for the `normal` classes.
+    A frame has a lesion if any of its cells does. No single cell shows that a frame is normal, so the logits of the
+    `normal` classes are learnt constants.
     """
 
     lesion: Tensor
@@ -69,10 +79,11 @@ class EvidenceMap(nn.Module):
     def __init__(self, channels: int, classes: int, normal: Sequence[int]) -> None:
         super().__init__()
         self.conv = nn.Conv2d(channels, classes, 1)
-        self.register_buffer("lesion", torch.tensor([n not in normal for n in range(classes)]), persistent=False)
+        is_lesion = torch.tensor([number not in normal for number in range(classes)])
+        self.register_buffer("lesion", is_lesion, persistent=False)
 
     def forward(self, features: Tensor, lit: Tensor) -> tuple[Tensor, Tensor]:
-        """Maps `[B, 31, 31]` and logits `[B, classes]`, from the cells that are `lit`, `[B, 961]`."""
+        """Return maps `[B, 31, 31]` and logits `[B, classes]`, from the cells in the mask `lit`, `[B, 961]`."""
         with torch.autocast(features.device.type, enabled=False):
             cells = self.conv(features.relu().to(self.conv.weight.dtype))
             cells = F.interpolate(cells, (GRID, GRID), mode="bilinear").flatten(2)
@@ -84,10 +95,11 @@ class EvidenceMap(nn.Module):
 
 
 class SaliencyAugmentor(nn.Module):
-    """Large frames to a uniformly shrunk anchor and four zooms (Qiu et al., arXiv 2401.05771).
+    """Turns each large frame into a uniformly shrunk anchor and four zooms (Qiu et al., arXiv 2401.05771).
 
-    `temperature` applies to the paper's maps, and the `normal` class numbers to evidence maps. `as_authors`
-    starts every BatchNorm scale at 1 and resizes the paper's maps with aligned corners, as their code does.
+    Each of the backbone's four stages steers one zoom. `maps` chooses between the paper's maps, to which
+    `temperature` applies, and evidence maps, which need the numbers of the `normal` classes. `as_authors` starts
+    every BatchNorm scale at 1 and resizes the paper's maps with aligned corners, as the authors' code does.
     """
 
     def __init__(
@@ -111,7 +123,8 @@ class SaliencyAugmentor(nn.Module):
             "normal": list(normal),
             "as_authors": as_authors,
         }
-        self.size, self.by_evidence = size, maps == "evidence"
+        self.size = size
+        self.by_evidence = maps == "evidence"
         self.backbone = Backbone(backbone, size, stages=4, zero_last_scale=not as_authors)
         if len(self.backbone.widths) < 4:
             raise InputError(f"{backbone} has no four stages. Set model.saliency_backbone to one such as resnet18.")
@@ -123,22 +136,28 @@ class SaliencyAugmentor(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Views:
+        """Return the five views of each frame of `[B, 3, H, W]`, with the maps and logits behind them."""
         anchor = shrink(images, self.size)
         stages = self.backbone(anchor)
+        saliency, stage_logits = self._saliency(anchor, stages)
+        views = torch.cat([anchor[:, None], zoom(images, saliency, self.size)], 1)
+        logits = self.classifier(stages[-1].mean((2, 3)))
+        return Views(views, saliency, logits, stage_logits)
+
+    def _saliency(self, anchor: Tensor, stages: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """Return the maps `[B, 4, 31, 31]`, and each stage's logits if they are evidence maps."""
         # Detached: the backbone learns from its own cross-entropy alone.
         pairs = [(to_map, stage.detach()) for to_map, stage in zip(self.maps, stages, strict=True)]
-        if self.by_evidence:
-            lit = lit_cells(anchor)
-            maps, stage_logits = zip(*(to_map(stage, lit) for to_map, stage in pairs), strict=True)
-        else:
-            maps, stage_logits = tuple(to_map(stage) for to_map, stage in pairs), ()
-        saliency = torch.stack(maps, 1)
-        views = torch.cat([anchor[:, None], zoom(images, saliency, self.size)], 1)
-        return Views(views, saliency, self.classifier(stages[-1].mean((2, 3))), list(stage_logits))
+        if not self.by_evidence:
+            return torch.stack([to_map(stage) for to_map, stage in pairs], 1), []
+        lit = lit_cells(anchor)
+        outputs = [to_map(stage, lit) for to_map, stage in pairs]
+        maps, stage_logits = zip(*outputs, strict=True)
+        return torch.stack(maps, 1), list(stage_logits)
 
 
 class SaliencySampler(nn.Module):
-    """Large frames to one zoom, steered by the third stage (Recasens et al., ECCV 2018)."""
+    """Turns each large frame into one zoom, which the third stage steers (Recasens et al., ECCV 2018)."""
 
     def __init__(self, backbone: str, size: int = 224) -> None:
         super().__init__()
@@ -147,5 +166,7 @@ class SaliencySampler(nn.Module):
         self.map = SaliencyMap(self.backbone.width, temperature=1.0)
 
     def forward(self, images: Tensor) -> Tensor:
-        third = self.backbone(shrink(images, self.size))[-1]
-        return zoom(images, self.map(third)[:, None], self.size)[:, 0]
+        """Turn frames `[B, 3, H, W]` into zooms `[B, 3, size, size]`."""
+        third_stage = self.backbone(shrink(images, self.size))[-1]
+        saliency = self.map(third_stage)
+        return zoom(images, saliency[:, None], self.size)[:, 0]

@@ -23,15 +23,20 @@ _PREFERRED = ("teacher", "encoder_q", "network.encoder")
 
 
 def check_archive(path: Path) -> None:
-    """torch does not look at the checksums that it writes."""
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if damaged := archive.testzip():
-                raise zipfile.BadZipFile(f"{damaged} fails its checksum")
+    """Raise `BadZipFile` if a saved archive is damaged. torch writes checksums, but does not check them."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        damaged = archive.testzip()
+    if damaged:
+        raise zipfile.BadZipFile(f"{damaged} fails its checksum")
 
 
 def read_tensors(file: Path) -> Tensors:
-    """Every tensor in the file, with the keys of nested dictionaries joined by dots. No code of the file's runs."""
+    """Return every tensor in a file of weights, without running any code that the file holds.
+
+    The keys of nested dictionaries are joined by dots.
+    """
     if not file.is_file():
         raise InputError(f"The weights file {file} does not exist. Correct model.weights.")
     try:
@@ -49,15 +54,20 @@ def read_tensors(file: Path) -> Tensors:
 
 
 def find_backbone(file: Path, name: str, wanted: Tensors, whole: nn.Module) -> tuple[Tensors, str]:
-    """The file's values for the `wanted` tensors, which are some of `whole`'s, and the prefix that they had."""
-    tensors, best, best_prefix = read_tensors(file), dict[str, Tensor](), ""
+    """Return the file's values for the `wanted` tensors, and the prefix that their keys have in the file.
+
+    `wanted` is the state of a backbone called `name`, which may be cut short, and `whole` is the uncut model. A file
+    that lacks any of the weights is refused, with a message on the prefix that came closest.
+    """
+    tensors = read_tensors(file)
+    best: Tensors = {}
+    best_prefix = ""
     needed = [key for key in wanted if not key.endswith("num_batches_tracked")]
     for prefix in _prefixes(tensors, len(needed)):
         part = {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
         for spelling in _spellings(part, whole):
             offered = {plain_name(key): value for key, value in spelling.items()}
-            pairs = ((key, offered.get(plain_name(key))) for key in wanted)
-            found = {key: value for key, value in pairs if value is not None and value.shape == wanted[key].shape}
+            found = _fitting(offered, wanted)
             if all(key in found for key in needed):
                 _refuse_misfit(file, name, found, offered, whole)
                 return found, prefix
@@ -72,26 +82,41 @@ def find_backbone(file: Path, name: str, wanted: Tensors, whole: nn.Module) -> t
 
 
 def plain_name(key: str) -> str:
-    """The same for a layer of a whole model and of a cut one, which timm flattens or wraps."""
+    """Return a key in a spelling that a whole model shares with a cut one, which timm flattens or wraps."""
     return re.sub(r"^((model|body)\.)+", "", key).replace("_", ".")
+
+
+def _fitting(offered: Tensors, wanted: Tensors) -> Tensors:
+    """Return the offered tensors that have the plain name and the shape of a wanted one, under its key."""
+    found = {}
+    for key, tensor in wanted.items():
+        candidate = offered.get(plain_name(key))
+        if candidate is not None and candidate.shape == tensor.shape:
+            found[key] = candidate
+    return found
 
 
 def _flattened(content: object, name: str) -> Iterator[tuple[str, Tensor]]:
     if isinstance(content, Tensor):
         yield name.removeprefix("."), content
     elif isinstance(content, Mapping | list | tuple):
-        for key, inner in content.items() if isinstance(content, Mapping) else enumerate(content):
+        items = content.items() if isinstance(content, Mapping) else enumerate(content)
+        for key, inner in items:
             yield from _flattened(inner, f"{name}.{key}")
 
 
 def _prefixes(tensors: Tensors, needed: int) -> list[str]:
+    """Return the prefixes that have enough tensors below them to hold a backbone, the preferred ones first."""
     counts = Counter(key[: dot.end()] for key in tensors for dot in re.finditer(r"\.", key))
     large = ["", *(prefix for prefix, count in counts.items() if count >= needed / 2)]
     return sorted(large, key=lambda prefix: not any(word in prefix for word in _PREFERRED))
 
 
 def _spellings(tensors: Tensors, whole: nn.Module) -> Iterator[Tensors]:
-    """As they are, then through timm's translation, which knows the authors' names and resizes a ViT's positions."""
+    """Yield the tensors as they are, and then as each of timm's translations for this model gives them.
+
+    A translation knows the names that the model's authors used, and resizes a ViT's position embeddings.
+    """
     yield tensors
     for name, translate in vars(sys.modules[type(whole).__module__]).items():
         if name.endswith("filter_fn"):
@@ -103,10 +128,12 @@ def _refuse_misfit(file: Path, name: str, found: Tensors, offered: Tensors, whol
     known = {plain_name(key) for key in whole.state_dict()}
     kinds = {re.sub(r"\d+", "#", key) for key in known}
     # A ResNet-34 has every tensor of a ResNet-18, but half of its blocks are not a trained network.
-    if deeper := [key for key in offered if key not in known and re.sub(r"\d+", "#", key) in kinds]:
+    deeper = [key for key in offered if key not in known and re.sub(r"\d+", "#", key) in kinds]
+    if deeper:
         raise InputError(
             f"{file} holds a deeper network than {name} (it also has {first_few(deeper, 3)}). "
             "Check model.weights and model.backbone."
         )
-    if broken := [key for key, value in found.items() if not value.isfinite().all()]:
+    broken = [key for key, value in found.items() if not value.isfinite().all()]
+    if broken:
         raise InputError(f"{file} holds values that are not finite, in {first_few(broken, 3)}. Use other weights.")

@@ -9,7 +9,7 @@ _NOISE = 1 / 255  # no direction is stretched as if it varied less than this, so
 
 
 class Whitening(nn.Module):
-    """Images in [0, 1] to colours with mean 0 and identity covariance over the training frames (ZCA).
+    """Changes colours so that they have mean 0 and identity covariance over the training frames (ZCA).
 
     The black surround becomes the mean colour, so that the rim is no longer the strongest edge of each frame.
     """
@@ -23,6 +23,7 @@ class Whitening(nn.Module):
         self.register_buffer("matrix", torch.eye(3))
 
     def fit(self, images: Tensor) -> None:
+        """Learn the mean and the covariance of the colours in images `[B, 3, H, W]`, leaving out the surround."""
         colours = images.movedim(1, -1)[images.amax(1) > _BLACK].double()
         if len(colours) > 1:
             variances, axes = torch.linalg.eigh(colours.T.cov())
@@ -30,8 +31,10 @@ class Whitening(nn.Module):
             self.matrix.copy_(axes * variances.clamp(min=_NOISE**2).rsqrt() @ axes.T)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Whiten images `[B, 3, H, W]` whose values lie in [0, 1]."""
         pixels = images.movedim(1, -1)
         # Half precision would round away the differences that are being stretched.
         with torch.autocast(images.device.type, enabled=False):
             white = F.linear(pixels - self.centre.to(pixels), self.matrix.to(pixels))
-        return (white * (pixels.amax(-1, keepdim=True) > _BLACK)).movedim(-1, 1)
+        lit = pixels.amax(-1, keepdim=True) > _BLACK
+        return (white * lit).movedim(-1, 1)

@@ -16,15 +16,20 @@ _MOST_PADDING = 0.15  # of a side, to fill its last tile
 
 
 def _evaluation(terms: int) -> Tensor:
-    """`[6, terms]`: a polynomial's coefficients to its values at the six points."""
-    return torch.cat([torch.linalg.vander(_POINTS, N=terms), torch.eye(terms, dtype=torch.float64)[-1:]])
+    """Return the matrix `[6, terms]` that takes a polynomial's coefficients to its values at the six points."""
+    at_infinity = torch.eye(terms, dtype=torch.float64)[-1:]
+    return torch.cat([torch.linalg.vander(_POINTS, N=terms), at_infinity])
 
 
-# Each acts on both axes of a flattened tile.
-_INPUT, _KERNEL, _OUTPUT = (
-    torch.kron(matrix.contiguous(), matrix.contiguous()).float()
-    for matrix in (_evaluation(6).inverse().T, _evaluation(3), _evaluation(4).T)
-)
+def _on_both_axes(matrix: Tensor) -> Tensor:
+    """Return the matrix that applies `matrix` to the rows and to the columns of a flattened tile."""
+    matrix = matrix.contiguous()
+    return torch.kron(matrix, matrix).float()
+
+
+_INPUT = _on_both_axes(_evaluation(6).inverse().T)
+_KERNEL = _on_both_axes(_evaluation(3))
+_OUTPUT = _on_both_axes(_evaluation(4).T)
 
 
 def _transform(matrix: Tensor, tiles: Tensor) -> Tensor:
@@ -32,7 +37,11 @@ def _transform(matrix: Tensor, tiles: Tensor) -> Tensor:
 
 
 def _mix(tiles: Tensor, matrices: Tensor) -> Tensor:
-    """`[N, 36, A]` by `[36, A, B]`. With the 36 outermost, strides are powers of two and collide in the cache."""
+    """Multiply tiles `[N, 36, A]` by matrices `[36, A, B]`, giving `[N, 36, B]`.
+
+    The result does not have the 36 outermost, because its strides would then be powers of two, which collide in the
+    processor's cache.
+    """
     mixed = tiles.new_empty(len(tiles), 36, matrices.shape[2])
     torch.bmm(tiles.transpose(0, 1), matrices, out=mixed.transpose(0, 1))
     return mixed
@@ -41,6 +50,7 @@ def _mix(tiles: Tensor, matrices: Tensor) -> Tensor:
 class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, maps: Tensor, weight: Tensor) -> Tensor:
+        """Convolve maps `[B, C, H, W]` with a weight `[O, C, 3, 3]`, at a padding of 1."""
         count, channels, height, width = maps.shape
         padded = F.pad(maps.permute(0, 2, 3, 1), (0, 0, 1, 1 + -width % 4, 1, 1 + -height % 4))
         windows = padded.unfold(1, 6, 4).unfold(2, 6, 4)
@@ -57,11 +67,13 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the gradients of the maps and of the weight."""
         tiles, kernels = context.saved_tensors
         count, outputs, height, width = gradient.shape
         if height % 4 or width % 4:
             gradient = F.pad(gradient, (0, -width % 4, 0, -height % 4))
-        rows, columns, channels = gradient.shape[2] // 4, gradient.shape[3] // 4, tiles.shape[2]
+        rows, columns = gradient.shape[2] // 4, gradient.shape[3] // 4
+        channels = tiles.shape[2]
         products = _transform(_OUTPUT.T, _blocks(gradient).reshape(-1, 16, outputs))
         by_weight = _transform(_KERNEL.T, _mix(products.permute(2, 1, 0), tiles.transpose(0, 1)))
         windows = _transform(_INPUT.T, _mix(products, kernels)).view(count, rows, columns, 6, 6, -1).transpose(2, 3)
@@ -76,12 +88,13 @@ class _Convolution(torch.autograd.Function):
 
 
 def _blocks(maps: Tensor) -> Tensor:
-    """A view of `[B, C, H, W]` as `[B, H / 4, W / 4, 4, 4, C]`."""
+    """Return a view of `[B, C, H, W]` as `[B, H / 4, W / 4, 4, 4, C]`."""
     return maps.unflatten(3, (-1, 4)).unflatten(2, (-1, 4)).permute(0, 2, 4, 3, 5, 1)
 
 
 class _Conv2d(nn.Conv2d):
     def forward(self, maps: Tensor) -> Tensor:
+        """Convolve by Winograd's method where that is faster in training, and directly otherwise."""
         in_fp32_on_cpu = maps.is_cpu and maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         if self.training and in_fp32_on_cpu and all(-side % 4 <= _MOST_PADDING * side for side in maps.shape[2:]):
             return _Convolution.apply(maps, self.weight)
@@ -90,11 +103,17 @@ class _Conv2d(nn.Conv2d):
 
 def use_winograd(model: nn.Module) -> None:
     """Switch the convolutions that gain by it. Their weights, and all that they do outside training, stay the same."""
-    for conv in model.modules():
-        if (
-            type(conv) is nn.Conv2d
-            and (conv.kernel_size, conv.stride, conv.padding, conv.dilation) == ((3, 3), (1, 1), (1, 1), (1, 1))
-            and (conv.groups, conv.padding_mode, conv.bias) == (1, "zeros", None)
-            and min(conv.in_channels, conv.out_channels) >= _FEWEST_CHANNELS
-        ):
-            conv.__class__ = _Conv2d
+    for layer in model.modules():
+        if type(layer) is nn.Conv2d and _is_suitable(layer):
+            layer.__class__ = _Conv2d
+
+
+def _is_suitable(conv: nn.Conv2d) -> bool:
+    return (
+        conv.kernel_size == (3, 3)
+        and conv.stride == conv.padding == conv.dilation == (1, 1)
+        and conv.groups == 1
+        and conv.padding_mode == "zeros"
+        and conv.bias is None
+        and min(conv.in_channels, conv.out_channels) >= _FEWEST_CHANNELS
+    )

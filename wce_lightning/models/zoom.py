@@ -12,7 +12,7 @@ _HALF_MAXIMUM_WIDTH = 13
 
 
 def zoom_grid(saliency: Tensor, size: int) -> Tensor:
-    """From saliency `[B, 31, 31]` to a `grid_sample` grid `[B, size, size, 2]` for `align_corners=True`.
+    """Turn saliency `[B, 31, 31]` into a `grid_sample` grid `[B, size, size, 2]` for `align_corners=True`.
 
     Each cell moves to the mean coordinate around it, weighted by saliency and by a Gaussian. The
     Gaussian is separable, so two small matrix products replace a 61 x 61 convolution.
@@ -22,16 +22,18 @@ def zoom_grid(saliency: Tensor, size: int) -> Tensor:
     # The total weight can be 1e-13, which half precision cannot hold.
     with torch.autocast(saliency.device.type, enabled=False):
         saliency = saliency.to(torch.promote_types(saliency.dtype, torch.float32))
-        weights, moments = (matrix.to(saliency) for matrix in (_WEIGHTS, _MOMENTS))
+        weights, moments = _WEIGHTS.to(saliency), _MOMENTS.to(saliency)
         rows = weights @ saliency
         total = rows @ weights.T
-        centres = torch.stack([rows @ moments.T, moments @ saliency @ weights.T], 1) / total[:, None]
+        moment_x = rows @ moments.T
+        moment_y = moments @ saliency @ weights.T
+        centres = torch.stack([moment_x, moment_y], 1) / total[:, None]
         coarse = (2 * centres - 1).clamp(-1, 1)
         return F.interpolate(coarse, (size, size), mode="bilinear", align_corners=True).permute(0, 2, 3, 1)
 
 
 def shrink(images: Tensor, size: int) -> Tensor:
-    """Area averaging of square images, as adaptive pooling does it.
+    """Shrink square images to `size` by averaging areas, as adaptive pooling does.
 
     Apple's MPS cannot pool between sizes that do not divide, so there it is two matrix products.
     """
@@ -39,7 +41,9 @@ def shrink(images: Tensor, size: int) -> Tensor:
 
 
 def by_matrices(images: Tensor, size: int) -> Tensor:
-    side, cells = images.shape[-1], torch.arange(size)
+    """Shrink square images as `shrink` does, with two matrix products instead of pooling."""
+    side = images.shape[-1]
+    cells = torch.arange(size)
     pixels = torch.arange(side)[:, None]
     inside = ((pixels + 1) * size > cells * side) & (pixels * size < (cells + 1) * side)
     means = (inside / inside.sum(0)).to(images)
@@ -54,7 +58,8 @@ def zoom(images: Tensor, saliency: Tensor, size: int) -> Tensor:
     grids = zoom_grid(saliency.flatten(0, 1), size).reshape(batch, views * size, size, 2)
     with torch.autocast(images.device.type, enabled=False):
         images = images.to(grids.dtype)
-        if grids.requires_grad and not grids.is_cpu and (grids.is_mps or torch.are_deterministic_algorithms_enabled()):
+        gradient_on_gpu = grids.requires_grad and not grids.is_cpu
+        if gradient_on_gpu and (grids.is_mps or torch.are_deterministic_algorithms_enabled()):
             stacked = by_gathering(images, grids)
         else:
             stacked = F.grid_sample(images, grids, align_corners=True)
@@ -62,19 +67,30 @@ def zoom(images: Tensor, saliency: Tensor, size: int) -> Tensor:
 
 
 def by_gathering(images: Tensor, grids: Tensor) -> Tensor:
-    """Bilinear `grid_sample` for grids within [-1, 1]. Its own backward pass is not deterministic on a GPU."""
-    height, width = images.shape[2:]
-    x, y = (grids[..., 0] + 1) * (width - 1) / 2, (grids[..., 1] + 1) * (height - 1) / 2
-    left, top = x.detach().floor().clamp(0, width - 2), y.detach().floor().clamp(0, height - 2)
-    first = (top.long() * width + left.long()).flatten(1)[:, None].expand(-1, images.shape[1], -1)
+    """Sample images as a bilinear `grid_sample` does, for grids within [-1, 1].
+
+    It stands in for `grid_sample` on a GPU, where that function's backward pass is not deterministic.
+    """
+    channels, height, width = images.shape[1:]
+    x = (grids[..., 0] + 1) * (width - 1) / 2
+    y = (grids[..., 1] + 1) * (height - 1) / 2
+    left = x.detach().floor().clamp(0, width - 2)
+    top = y.detach().floor().clamp(0, height - 2)
+    top_left = (top.long() * width + left.long()).flatten(1)[:, None].expand(-1, channels, -1)
     pixels = images.flatten(2)
-    a, b, c, d = (pixels.gather(2, first + step).unflatten(2, x.shape[1:]) for step in (0, 1, width, width + 1))
-    across, down = (x - left)[:, None], (y - top)[:, None]
-    return a.lerp(b, across).lerp(c.lerp(d, across), down)
+
+    def neighbour(offset: int) -> Tensor:
+        return pixels.gather(2, top_left + offset).unflatten(2, x.shape[1:])
+
+    across = (x - left)[:, None]
+    down = (y - top)[:, None]
+    upper = neighbour(0).lerp(neighbour(1), across)
+    lower = neighbour(width).lerp(neighbour(width + 1), across)
+    return upper.lerp(lower, down)
 
 
 def _band_matrices() -> tuple[Tensor, Tensor]:
-    """The Gaussian's weights, plain and times the coordinate, with the edge padding folded in."""
+    """Return the Gaussian's weights, and the same times the coordinate. Both have the edge padding folded in."""
     padded = torch.arange(-_PAD, GRID + _PAD, dtype=torch.float64)
     offset = padded - torch.arange(GRID)[:, None]
     band = torch.exp(-4 * math.log(2) * (offset / _HALF_MAXIMUM_WIDTH) ** 2) * (offset.abs() <= _PAD)

@@ -56,13 +56,18 @@ class Optimizer:
         fused: bool = True,
         depths: Mapping[nn.Parameter, int] | None = None,
     ) -> torch.optim.Optimizer:
-        """`parts` maps the name of a rate to its parameters, and `depths` counts the layers above a parameter."""
+        """Return the optimiser, with one group for each distinct rate and weight decay in each part.
+
+        `parts` maps the name of a rate, such as "head_lr", to the parameters that learn at it. `depths` counts the
+        layers above a parameter, for `layer_decay`.
+        """
+        depths = depths or {}
         groups = []
         for rate, parameters in parts.items():
             peak = self.lr if getattr(self, rate) is None else getattr(self, rate)
             alike: dict[tuple[float, float], list[nn.Parameter]] = {}
             for parameter in parameters:
-                lr = peak * self.layer_decay ** (depths or {}).get(parameter, 0)
+                lr = peak * self.layer_decay ** depths.get(parameter, 0)
                 decay = self.weight_decay if self.decay_norms or parameter.ndim > 1 else 0.0
                 alike.setdefault((lr, decay), []).append(parameter)
             groups += [{"params": group, "lr": lr, "weight_decay": decay} for (lr, decay), group in alike.items()]
@@ -73,13 +78,15 @@ class Optimizer:
         )
 
     def factor(self, step: int, steps: int, endless: bool = False) -> float:
-        """The share of the peak rate. It keeps no state, so a resumed run may have more steps.
+        """Return the share of the peak rate at `step` of `steps`.
 
-        An `endless` run has `steps` in each epoch. It warms up over the first, and then stays at the peak.
+        It keeps no state, so a resumed run may have more steps. An `endless` run has `steps` in each epoch. It warms
+        up over the first epoch, and then stays at the peak.
         """
         rising = steps if endless and self.warmup else int(self.warmup * steps)
         if step < rising:
             return (step + 1) / (rising + 1)
         if self.schedule == "constant" or endless:
             return 1.0
-        return (1 + math.cos(math.pi * min(1, (step - rising) / (steps - rising)))) / 2
+        done = min(1, (step - rising) / (steps - rising))
+        return (1 + math.cos(math.pi * done)) / 2
