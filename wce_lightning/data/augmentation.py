@@ -47,23 +47,30 @@ class Augmentation:
 
     @property
     def needs_albumentations(self) -> bool:
+        """Whether the settings ask for changes that only albumentations can make."""
         return self.simclr or bool(self.steps)
 
     def gains(self, chance: np.ndarray) -> np.ndarray:
-        """`[N, 4]` numbers from 0 to 1, to a factor for each channel, `[N, 3]`. Black stays black."""
+        """Turn `[N, 4]` random numbers from 0 to 1 into a factor for each channel, `[N, 3]`.
+
+        The first number sets the exposure, and the others the colour. Being factors, they leave black as it is.
+        """
         spread = 2 * chance - 1
         return np.asarray(np.exp(self.exposure * spread[:, :1] + self.colour * spread[:, 1:]), np.float32)
 
 
 class Augmenter:
+    """Applies an `Augmentation` to frames, giving views of `size` pixels a side."""
+
     def __init__(self, settings: Augmentation, size: int) -> None:
-        self._settings, self._size = settings, size
+        self._settings = settings
+        self._size = size
         # albumentations only warns about an argument that it does not know, and then ignores it.
         with warnings.catch_warnings(action="error", category=UserWarning):
             self._pipeline = A.Compose(_transforms(settings, size))
 
     def __call__(self, frame: Pixels, key: Sequence[int], views: int = 1) -> Pixels:
-        """`[views, size, size, 3]`, decided by `key` alone and so the same in any worker."""
+        """Return random views `[views, size, size, 3]`. `key` alone decides them, so any worker gives the same."""
         rng = np.random.default_rng(key)
         self._pipeline.set_random_state(rng, random.Random(int(rng.integers(2**63))))
         made = [self._pipeline(image=frame)["image"] for _ in range(views)]
@@ -78,24 +85,30 @@ class Augmenter:
 
 
 def _transforms(settings: Augmentation, size: int) -> list[A.BasicTransform]:
-    area, ratio = (0.08, (3 / 4, 4 / 3)) if settings.simclr else (settings.crop_area, (1.0, 1.0))
-    steps = [A.Rotate(limit=(-180, 180), border_mode=cv2.BORDER_CONSTANT, p=1)] if settings.rotate else []
+    steps = []
+    if settings.rotate:
+        steps.append(A.Rotate(limit=(-180, 180), border_mode=cv2.BORDER_CONSTANT, p=1))
+    least_area = 0.08 if settings.simclr else settings.crop_area
+    ratio = (3 / 4, 4 / 3) if settings.simclr else (1.0, 1.0)
     steps += [
-        A.RandomResizedCrop(size=(size, size), scale=(area, 1.0), ratio=ratio, area_for_downscale="image"),
-        A.HorizontalFlip(p=0.5 * settings.horizontal_flip),
-        A.VerticalFlip(p=0.5 * settings.vertical_flip),
+        A.RandomResizedCrop(size=(size, size), scale=(least_area, 1.0), ratio=ratio, area_for_downscale="image"),
+        A.HorizontalFlip(p=0.5 if settings.horizontal_flip else 0.0),
+        A.VerticalFlip(p=0.5 if settings.vertical_flip else 0.0),
     ]
     if settings.simclr:
-        kernel = max(3, size // 10 | 1)
+        kernel = max(3, size // 10 | 1)  # a tenth of the side, made odd
         steps += [
             A.ColorJitter(brightness=0.8, contrast=0.8, saturation=0.8, hue=0.2, p=0.8),
             A.ToGray(p=0.2),
             A.GaussianBlur(blur_limit=(kernel, kernel), sigma_limit=(0.1, 2.0), p=0.5),
         ]
-    return steps + [_named(name, arguments) for step in settings.steps or () for name, arguments in step.items()]
+    for step in settings.steps or ():
+        steps += [_named(name, arguments) for name, arguments in step.items()]
+    return steps
 
 
 def _named(name: str, arguments: dict[str, Any] | None) -> A.BasicTransform:
+    """Build the transform of albumentations that has this name."""
     kind = getattr(A, name, None)
     if not (isinstance(kind, type) and issubclass(kind, A.BasicTransform)):
         raise InputError(f"data.augmentation.steps names {name}, which is no transform of albumentations. Correct it.")

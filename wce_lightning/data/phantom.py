@@ -15,7 +15,7 @@ _LESION_COLOURS = {"vascular": (170, 20, 30), "inflammatory": (245, 240, 205), "
 
 
 def phantom_frame(label: str, rng: np.random.Generator, size: int = 192, patient: int = 0) -> tuple[Pixels, Pixels]:
-    """An RGB frame and its lesion mask. A patient decides the tint of the mucosa."""
+    """Draw an RGB frame of the class `label`, and return it with its lesion mask. `patient` sets the mucosa's tint."""
     y, x = (np.mgrid[:size, :size] + 0.5) / size * 2 - 1
 
     def texture(cells: int) -> np.ndarray:
@@ -29,18 +29,22 @@ def phantom_frame(label: str, rng: np.random.Generator, size: int = 192, patient
     lumen = distance_from(0.6)
     folds = np.sin(lumen * rng.uniform(12, 22) + 3 * texture(6))
     light = 0.88 + 0.1 * folds + 0.06 * texture(10) + 0.025 * texture(size // 3)
-    frame = tint * (light * (1 - 0.75 * np.exp(-((lumen / 0.2) ** 2))))[..., None]
+    shade_of_lumen = 1 - 0.75 * np.exp(-((lumen / 0.2) ** 2))
+    frame = tint * (light * shade_of_lumen)[..., None]
     mask = np.zeros((size, size), bool)
     if label != "normal":
         depth = 1 - distance_from(0.45) / rng.uniform(0.17, 0.28) + 0.15 * texture(12)
         mask = depth > 0
         colour = np.array(_LESION_COLOURS[label]) * (1 + 0.04 * texture(24))[..., None]
         frame += (colour - frame) * np.clip(4 * depth, 0, 0.9)[..., None]
-    for _ in range(rng.integers(0, 5)):
-        rim = np.exp(-(((distance_from(0.7) - rng.uniform(0.04, 0.12)) / 0.012) ** 2))
+    bubbles = rng.integers(0, 5)
+    for _ in range(bubbles):
+        from_rim = distance_from(0.7) - rng.uniform(0.04, 0.12)
+        rim = np.exp(-((from_rim / 0.012) ** 2))
         frame += (235 - frame) * 0.55 * rim[..., None]
     radius = np.hypot(x, y)
-    frame *= ((1 - 0.35 * radius**2) * (radius < 0.98))[..., None]
+    vignette = (1 - 0.35 * radius**2) * (radius < 0.98)
+    frame *= vignette[..., None]
     return frame.clip(0, 255).astype(np.uint8), mask.astype(np.uint8) * np.uint8(255)
 
 
@@ -52,7 +56,7 @@ def write_phantom(
     seed: int = 0,
     classes: tuple[str, ...] = CLASSES,
 ) -> Path:
-    """Write frames, masks and `manifest.csv`, with `frames_per_class` for each patient."""
+    """Write frames, masks and `manifest.csv` to `folder`, and return it. Each patient has `frames_per_class`."""
     rng = np.random.default_rng(seed)
     rows = []
     for patient in range(1, patients + 1):

@@ -20,27 +20,32 @@ _SECTIONS = {  # the mucosa's tint, and the usual share of a study
 }
 _LANDMARKS = {"z-line": "stomach", "pylorus": "small intestine", "ileocecal valve": "colon"}  # and what each opens
 _COLOURS = {
-    **{"ulcer": (250, 250, 215), "angiectasia": (200, 0, 20), "polyp": (95, 60, 170)},
-    **{"z-line": (40, 200, 210), "pylorus": (30, 60, 220), "ileocecal valve": (30, 200, 60)},
+    "ulcer": (250, 250, 215),
+    "angiectasia": (200, 0, 20),
+    "polyp": (95, 60, 170),
+    "z-line": (40, 200, 210),
+    "pylorus": (30, 60, 220),
+    "ileocecal valve": (30, 200, 60),
 }
 _FINDINGS = ("ulcer", "angiectasia", "polyp")
 _LENGTHS = (1, 1, 2, 4, 7, 12, 18)  # frames of a finding
+_FIRST_LENGTHS = (1, 9)  # of a study's first two findings: one frame, and long enough for an overlap
 _GLANCE_AWAY = 0.12  # the chance that a frame inside a long finding barely shows it
 
 
 def write_galar(
     folder: Path, studies: Sequence[int] = (1, 2, 3, 4, 5, 6, 61, 62), frames: int = 300, size: int = 64, seed: int = 0
 ) -> Path:
-    """Write `<study>/frame_000100.PNG`, numbered in steps of 5, and each study's labels. `frames` is 60 or more."""
+    """Write generated studies to `folder` in Galar's layout, and return the folder.
+
+    Each study has a table of labels, and `frames` images such as `<study>/frame_000100.PNG`, numbered in steps of 5.
+    `frames` must be 60 or more.
+    """
     for study in studies:
         rng = np.random.default_rng([seed, study])
         marks = _plan(frames, rng)
-        on = marks.to_numpy(bool)
-        inside = on & np.roll(on, 1, 0) & np.roll(on, -1, 0) & marks.columns.isin(_FINDINGS)
-        faint = inside & (rng.random(on.shape) < _GLANCE_AWAY)
-        shown = pd.DataFrame(on * np.where(faint, 0.05, rng.uniform(0.7, 1, on.shape)), columns=marks.columns)
-        tints = marks[list(_SECTIONS)].to_numpy() @ np.array([tint for tint, _ in _SECTIONS.values()])
-        tints = tints + rng.uniform(-6, 6, 3) + rng.normal(0, 7, tints.shape)
+        shown = _strengths(marks, rng)
+        tints = _tints(marks, rng)
         numbers = 100 + 5 * np.arange(frames)
         (folder / str(study)).mkdir(parents=True, exist_ok=True)
         for number, tint, strengths in zip(numbers, tints, shown.to_dict("records"), strict=True):
@@ -51,8 +56,23 @@ def write_galar(
     return folder
 
 
+def _strengths(marks: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """Return how strongly each frame shows each label, from 0 to 1."""
+    marked = marks.to_numpy(bool)
+    inside_finding = marked & np.roll(marked, 1, 0) & np.roll(marked, -1, 0) & marks.columns.isin(_FINDINGS)
+    faint = inside_finding & (rng.random(marked.shape) < _GLANCE_AWAY)
+    strengths = np.where(faint, 0.05, rng.uniform(0.7, 1, marked.shape))
+    return pd.DataFrame(marked * strengths, columns=marks.columns)
+
+
+def _tints(marks: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
+    """Return the mucosa's colour in each frame, `[frames, 3]`: its section's, shifted for the study and the frame."""
+    tints = marks[list(_SECTIONS)].to_numpy() @ np.array([tint for tint, _ in _SECTIONS.values()])
+    return np.asarray(tints + rng.uniform(-6, 6, 3) + rng.normal(0, 7, tints.shape))
+
+
 def _plan(frames: int, rng: np.random.Generator) -> pd.DataFrame:
-    """A 0/1 column for each label. Every study has a one-frame lesion, and two findings that overlap."""
+    """Return a 0/1 column for each label. Every study has a one-frame lesion, and two findings that overlap."""
     marks = pd.DataFrame(0, range(frames), [*_LANDMARKS, "bubbles", *_FINDINGS, *_SECTIONS])
 
     def mark(name: str, start: int, length: int | np.integer) -> None:
@@ -64,11 +84,14 @@ def _plan(frames: int, rng: np.random.Generator) -> pd.DataFrame:
         mark(name, start, length)
     for name, section in _LANDMARKS.items():
         mark(name, edges[list(_SECTIONS).index(section)] - 2, rng.integers(4, 8))
-    for start in rng.integers(edges[2], frames, 1 + frames // 150):
+    stomach_start = edges[2]
+    for start in rng.integers(stomach_start, frames, 1 + frames // 150):
         mark("bubbles", start, rng.integers(5, 14))
-    for place, start in enumerate(rng.permutation(np.arange(edges[2] + 6, frames - 10, 20 if frames < 120 else 26))):
+    spacing = 20 if frames < 120 else 26
+    starts = rng.permutation(np.arange(stomach_start + 6, frames - 10, spacing))
+    for place, start in enumerate(starts):
         first, second = rng.choice(_FINDINGS, 2, replace=False)
-        length = (1, 9)[place] if place < 2 else rng.choice(_LENGTHS)
+        length = _FIRST_LENGTHS[place] if place < len(_FIRST_LENGTHS) else rng.choice(_LENGTHS)
         mark(first, start, length)
         if place == 1 or (length > 4 and rng.random() < 0.4):
             mark(second, start + length // 2, length // 2 + 2)
@@ -76,6 +99,7 @@ def _plan(frames: int, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def _frame(tint: np.ndarray, strengths: dict[str, float], size: int, rng: np.random.Generator) -> Pixels:
+    """Draw one frame, in which each label shows as strongly as `strengths` says."""
     y, x = (np.mgrid[:size, :size] + 0.5) / size * 2 - 1
     relief = cv2.resize(rng.normal(size=(8, 8)), (size, size), interpolation=cv2.INTER_CUBIC)
     frame = tint * (0.85 + 0.13 * relief.clip(-2, 1.3))[..., None]
@@ -86,12 +110,15 @@ def _frame(tint: np.ndarray, strengths: dict[str, float], size: int, rng: np.ran
     if strengths["bubbles"]:
         paint((205, 215, 190), np.full_like(x, rng.uniform(0.2, 0.7)))
         for left, top in rng.uniform(-0.7, 0.7, (9, 2)):
-            paint((40, 40, 30), 0.8 * np.exp(-(((np.hypot(x - left, y - top) - 0.16) / 0.04) ** 2)))
+            from_rim = np.hypot(x - left, y - top) - 0.16
+            paint((40, 40, 30), 0.8 * np.exp(-((from_rim / 0.04) ** 2)))
     turn = rng.uniform(0, 2 * np.pi)
     for place, (name, colour) in enumerate(_COLOURS.items()):
         if strengths[name]:  # findings lie a third of a turn apart, and landmarks in the middle
-            angle, reach = turn + 2 * np.pi * place / 3, 0.5 * (name in _FINDINGS)
+            angle = turn + 2 * np.pi * place / 3
+            reach = 0.5 if name in _FINDINGS else 0.0
             depth = 1 - np.hypot(x - reach * np.cos(angle), y - reach * np.sin(angle)) / rng.uniform(0.25, 0.36)
             paint(colour, strengths[name] * np.clip(4 * depth, 0, 1))
     radius = np.hypot(x, y)
-    return (frame * ((1 - 0.3 * radius**2) * (radius < 0.98))[..., None]).clip(0, 255).astype(np.uint8)
+    vignette = (1 - 0.3 * radius**2) * (radius < 0.98)
+    return (frame * vignette[..., None]).clip(0, 255).astype(np.uint8)

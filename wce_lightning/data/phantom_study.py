@@ -17,26 +17,36 @@ _LESIONS = {range(60, 61): "vascular", range(170, 172): "inflammatory", range(29
 
 
 def write_study(path: Path, frames: int = 400) -> tuple[Path, Path]:
-    """Write the video of a patient who is in no generated training set, and the table of its lesion frames."""
+    """Write a video and the table of its lesion frames, and return the paths of both.
+
+    The video's patient is in no generated training set.
+    """
     rng = np.random.default_rng(1)
     planted = {number: label for numbers, label in _LESIONS.items() for number in numbers}
-    write_video(path, (phantom_frame(planted.get(number, "normal"), rng, patient=0)[0] for number in range(frames)))
-    write_csv(labels := path.with_suffix(".csv"), pd.DataFrame({"frame": list(planted), "label": planted.values()}))
+    frame_labels = [planted.get(number, "normal") for number in range(frames)]
+    write_video(path, (phantom_frame(label, rng, patient=0)[0] for label in frame_labels))
+    labels = path.with_suffix(".csv")
+    write_csv(labels, pd.DataFrame({"frame": list(planted), "label": planted.values()}))
     return path, labels
 
 
 def write_video(
     path: Path, frames: Iterable[Pixels], codec: str = "mpeg4", ticks: Sequence[int] | None = None, **options: str
 ) -> None:
-    """`ticks` are the frames' times in 25ths of a second, for a variable rate. `options` go to the codec."""
+    """Encode RGB frames as a video of 25 frames a second.
+
+    `ticks` are the frames' times in 25ths of a second, for a variable rate. `options` go to the codec.
+    """
     with av.open(str(path.absolute()), "w") as container:
-        stream = container.add_stream(codec, _RATE, {"qmin": "3", "qmax": "3"} if "mpeg" in codec else {})
+        quality = {"qmin": "3", "qmax": "3"} if "mpeg" in codec else {}
+        stream = container.add_stream(codec, _RATE, quality)
         assert isinstance(stream, av.VideoStream)
         stream.options |= options
         for number, pixels in enumerate(frames):
-            if not number:
+            if number == 0:
                 stream.height, stream.width = pixels.shape[:2]
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
-            frame.pts, frame.time_base = ticks[number] if ticks else number, Fraction(1, _RATE)
+            frame.pts = ticks[number] if ticks else number
+            frame.time_base = Fraction(1, _RATE)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -13,18 +13,28 @@ from wce_lightning.errors import InputError
 
 @dataclass(frozen=True)
 class Preprocessing:
+    """Turns a decoded frame into a network's square input.
+
+    Args:
+        size: The side of the result, in pixels.
+        field_of_view: Crop to the camera's picture first, and black out what lies outside it.
+        center_crop: The share of each side to keep, around the centre.
+    """
+
     size: int
     field_of_view: bool = True
     center_crop: float = 1.0
 
     def __call__(self, frame: Pixels) -> Pixels:
-        """`[H, W, 3]` to `[size, size, 3]`, both 8-bit RGB."""
+        """Turn a frame `[H, W, 3]` into `[size, size, 3]`. Both are 8-bit RGB."""
         return self.resized(self.view(frame))
 
     def view(self, frame: Pixels) -> Pixels:
+        """Do the first step: crop the frame to its field of view, unless that is turned off."""
         return crop_to_field_of_view(frame) if self.field_of_view else frame
 
     def resized(self, frame: Pixels) -> Pixels:
+        """Do the second step: take the centre crop, and resize it to `size`."""
         height, width = frame.shape[:2]
         top, left = (int(side * (1 - self.center_crop) / 2 + 1e-2) for side in (height, width))
         frame = frame[top : height - top, left : width - left]
@@ -32,11 +42,15 @@ class Preprocessing:
         return np.asarray(cv2.resize(frame, (self.size, self.size), interpolation=method), np.uint8)
 
     def load(self, file: str | Path) -> Pixels:
+        """Read an image file and preprocess it."""
         return self(read_image(file))
 
     def load_mask(self, file: str | Path, frame_file: str | Path) -> np.ndarray:
-        """The share of lesion in each pixel of the preprocessed frame, `[size, size]`."""
-        mask, frame = read_mask(file).astype(np.uint8) * np.uint8(255), read_image(frame_file)
+        """Read a frame's mask, and return the share of lesion in each preprocessed pixel, `[size, size]`."""
+        mask = read_mask(file).astype(np.uint8) * np.uint8(255)
+        frame = read_image(frame_file)
         if mask.shape != frame.shape[:2]:
             raise InputError(f"The mask {file} is not the size of its frame, {frame_file}. Replace or remove it.")
-        return self.resized(crop_like(mask, frame) if self.field_of_view else mask) / np.float32(255)
+        if self.field_of_view:
+            mask = crop_like(mask, frame)
+        return self.resized(mask) / np.float32(255)

@@ -27,6 +27,7 @@ _CHUNK = 256
 
 
 def cache_folder() -> Path:
+    """Return the folder for decoded frames: `WCE_CACHE` if it is set, or else the user's cache folder."""
     return Path(os.environ.get("WCE_CACHE") or user_cache_path("wce-lightning"))
 
 
@@ -55,7 +56,7 @@ class FrameCache:
         self.stored = min(len(files), int(share * max_gb * 1e9) // self._frame_bytes)
         self._budget = int(max_gb * 1e9)
         if self.stored:
-            _ = self._map  # opened now, it outlives an eviction by another run
+            _ = self._map  # a file that is mapped now stays readable even if another run deletes it
 
     def __len__(self) -> int:
         return len(self.files)
@@ -66,7 +67,7 @@ class FrameCache:
         return self.preprocessing.load(self.files[index])
 
     def __getstate__(self) -> dict[str, Any]:
-        """Spawned loader workers map the file again instead of receiving a copy of it."""
+        """Leave the memory map out, so that a spawned loader worker maps the file again and gets no copy of it."""
         return {key: value for key, value in vars(self).items() if key != "_map"}
 
     @cached_property
@@ -84,7 +85,8 @@ class FrameCache:
             if not path.exists() or path.stat().st_size != self.stored * self._frame_bytes:
                 _make_room(folder, self._budget - self.stored * self._frame_bytes)
                 self._write(path)
-            os.utime(path, ns=(time.time_ns(),) * 2)
+            now = time.time_ns()
+            os.utime(path, ns=(now, now))  # marks it as the most recently used
             size = self.preprocessing.size
             return np.memmap(path, np.uint8, "r", shape=(self.stored, size, size, 3))
 
@@ -111,15 +113,24 @@ class FrameCache:
                 else:
                     out.write(frame.tobytes())
             if failures:
-                others = first_few(file for file, _ in failures[1:])
-                raise InputError(f"{failures[0][1]}" + (f" Also unreadable: {others}." if others else ""))
+                raise InputError(_describe_failures(failures))
+
+
+def _describe_failures(failures: list[tuple[str, InputError]]) -> str:
+    """Return the first file's error in full, followed by the names of the other files."""
+    _, first_error = failures[0]
+    others = [file for file, _ in failures[1:]]
+    if not others:
+        return str(first_error)
+    return f"{first_error} Also unreadable: {first_few(others)}."
 
 
 def _make_room(folder: Path, allowed_bytes: int) -> None:
-    """Drop what killed writers left, then the least recently used files. Needs the lock."""
+    """Delete what killed writers left, and then the least recently used files. The caller must hold the lock."""
     for leftover in folder.glob(f".*.frames.*{PARTIAL}"):
         leftover.unlink()
-    for path in sorted(folder.glob("*.frames"), key=lambda path: -path.stat().st_mtime_ns):
+    newest_first = sorted(folder.glob("*.frames"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
+    for path in newest_first:
         allowed_bytes -= path.stat().st_size
         if allowed_bytes < 0:
             with suppress(PermissionError):  # Windows keeps a file that another run has mapped

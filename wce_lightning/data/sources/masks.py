@@ -24,11 +24,12 @@ def pair_masks(images: list[str]) -> dict[str, str]:
 
 
 def in_mask_folder(image: str) -> bool:
+    """Return whether an image lies below a folder with a name such as `masks` or `annotations`."""
     return _place(image)[2]
 
 
 def _place(image: str) -> tuple[tuple[str, ...], str, bool]:
-    """The folder that a frame and its mask share, the stem, and whether a mask folder holds it."""
+    """Return the folder that a frame and its mask share, the image's stem, and whether a mask folder holds it."""
     parent, _, name = image.lower().rpartition("/")
     folder, apart = _shared_folder(parent)
     return folder, name.rpartition(".")[0], apart
@@ -36,13 +37,16 @@ def _place(image: str) -> tuple[tuple[str, ...], str, bool]:
 
 @lru_cache(maxsize=4096)
 def _shared_folder(parent: str) -> tuple[tuple[str, ...], bool]:
+    """Return a folder's parts without `images` and `masks`, and whether any part is a mask folder."""
     folder: list[str] = []
     apart = False
     for part in filter(None, parent.split("/")):
-        if match := _MASK_FOLDER.fullmatch(part):
+        match = _MASK_FOLDER.fullmatch(part)
+        if match:
             apart = True
-            if match[1] and folder[-1:] != [match[1]]:  # `vascular-annotations` beside `vascular`
-                folder.append(match[1])
+            class_name = match[1]
+            if class_name and folder[-1:] != [class_name]:  # `vascular-annotations` beside `vascular`
+                folder.append(class_name)
         elif part != "images":
             folder.append(part)
     return tuple(folder), apart

@@ -22,38 +22,49 @@ from wce_lightning.names import natural_key
 
 @dataclass(frozen=True)
 class Audit:
+    """The result of an audit, with what its page needs to show the look-alikes."""
+
     findings: dict[str, Any]  # the content of audit.json
     files: dict[str, str]  # where the frames of its pairs are on this machine
 
 
+@dataclass(frozen=True)
+class _Inspection:
+    """What opening the frames showed. It has no thumbnails if they were not opened."""
+
+    present: np.ndarray  # [N], true where the file exists
+    unreadable: np.ndarray  # [N], true where it exists but cannot be decoded
+    sizes: list[str]  # such as "336 x 336", or "" where unknown
+    thumbs: Pixels | None
+    notes: list[str]
+
+
 def audit_frames(table: FrameTable, plan: SplitPlan) -> Audit:
-    frames, notes = table.frames.copy(), list(table.notes)
-    beyond_search(frames, needs_groups=plan.kind == "grouped")
-    present = np.array([os.path.isfile(file) for file in frames["file"]])
-    thumbs, search, frames["size"] = None, None, ""
-    unreadable = np.zeros(len(frames), bool)
-    if not present.any():
-        notes.append("None of the frames is on disk, so only the labels were audited.")
-    elif len(frames) > MAX_FRAMES:
-        notes.append(f"Frames were not opened: the search for look-alikes takes at most {MAX_FRAMES:,}.")
-    else:
-        sizes, small, faults = zip(*map_files(_inspect, frames["file"].tolist(), "Reading frames"), strict=True)
-        thumbs, frames["size"] = np.array(small), sizes
-        search = Search(thumbs)
-        if (unreadable := present & (frames["size"] == "").to_numpy()).any():
-            first = unreadable.argmax()
-            notes.append(faults[first].replace(frames["file"].iloc[first], frames["path"].iloc[first]))
+    """Split the frames as `plan` says, and look for leaks, conflicting labels, shortcuts and broken files."""
+    beyond_search(table.frames, needs_groups=plan.kind == "grouped")
+    inspection = _inspect_all(table.frames)
+    thumbs = inspection.thumbs
+    search = None if thumbs is None else Search(thumbs)
+
+    frames = table.frames.assign(size=inspection.sizes)
     groups = find_groups(frames, None if thumbs is None else thumbs.__getitem__, search)
     frames["part"] = assign_folds(frames, groups, plan)
     # Without pixels, a frame that names no recording has no known group.
     frames["group"] = recorded_groups(frames) if thumbs is None else groups.names
-    used = (frames["part"] != "").to_numpy()
     parts = frames["part"].to_numpy()
+    used = (frames["part"] != "").to_numpy()
+    notes = [*table.notes, *inspection.notes]
     notes += [note.replace("--data.split", "--split") for note in split_notes(frames, parts, plan)]
-    leakage = find_leakage(frames[used], parts[used], _among(search.pairs(parts), used) if search else None)
-    leakage = replace(leakage, unseen=int((~present | unreadable).sum()) if search else 0)
+
+    if search is None:
+        leakage = find_leakage(frames[used], parts[used], None)
+        copies = []
+    else:
+        leakage = find_leakage(frames[used], parts[used], _among(search.pairs(parts), used))
+        leakage = replace(leakage, unseen=int((~inspection.present | inspection.unreadable).sum()))
+        copies = _describe(frames, search.pairs(frames["label"].to_numpy(), COPY))
     across = _describe(frames[used], leakage.pairs)
-    copies = _describe(frames, search.pairs(frames["label"].to_numpy(), COPY) if search else None)
+
     findings = {
         "verdict": leakage.verdict,
         "leaks": leakage.leaks,
@@ -78,19 +89,24 @@ def audit_frames(table: FrameTable, plan: SplitPlan) -> Audit:
         "untestable": _untestable(frames[used], table.classes),
         "tied_classes": [tie for column in ("source", "size") for tie in _ties(frames, column)],
         "guesser": guess_from_numbers(frames[used]),
-        "missing": frames["path"][~present].tolist() if present.any() else [],
-        "unreadable": frames["path"][unreadable].tolist(),
+        "missing": frames["path"][~inspection.present].tolist() if inspection.present.any() else [],
+        "unreadable": frames["path"][inspection.unreadable].tolist(),
         "unlisted": list(table.unlisted),
         "notes": notes,
         "lookalikes": across,
         "conflicts": copies,
     }
-    named = {side["path"] for pair in across + copies for side in pair["frames"]}
-    return Audit(findings, frames[frames["path"].isin(named)].set_index("path")["file"].to_dict())
+    paired = {side["path"] for pair in across + copies for side in pair["frames"]}
+    files = frames[frames["path"].isin(paired)].set_index("path")["file"].to_dict()
+    return Audit(findings, files)
 
 
 def guess_from_numbers(frames: pd.DataFrame) -> dict[str, float]:
-    """Accuracy of copying the label of the nearest-numbered training frame, and of the commonest class."""
+    """Return the accuracy of two guessers that see no pixels, over all test folds.
+
+    `accuracy` is that of copying the label of the training frame with the nearest file number. `commonest_class` is
+    that of always naming the commonest training class.
+    """
     rows = file_numbers(frames).assign(label=frames["label"], part=frames["part"])
     # A series such as `ulcer001` names its class, which is no sign of leakage.
     mixed = rows.groupby("series")["label"].transform("nunique") > 1
@@ -98,20 +114,47 @@ def guess_from_numbers(frames: pd.DataFrame) -> dict[str, float]:
     rows = rows.sort_values("number", kind="stable")
     hits = commonest_hits = tested = 0
     for fold in fold_numbers(frames["part"].to_numpy()):
-        test, train = rows[rows["part"] == str(fold)], rows[rows["part"] != str(fold)]
+        in_fold = rows["part"] == str(fold)
+        test, train = rows[in_fold], rows[~in_fold]
         commonest = train["label"].value_counts().idxmax() if len(train) else ""
-        guesses = pd.merge_asof(
-            test[test["usable"]], train[train["usable"]], on="number", by="series", direction="nearest"
+        nearest = pd.merge_asof(
+            test[test["usable"]],
+            train[train["usable"]],
+            on="number",
+            by="series",
+            direction="nearest",
+            suffixes=("", "_guessed"),
         )
-        hits += (guesses["label_y"].fillna(commonest) == guesses["label_x"]).sum()
+        hits += (nearest["label_guessed"].fillna(commonest) == nearest["label"]).sum()
         hits += (test["label"][~test["usable"]] == commonest).sum()
         commonest_hits += (test["label"] == commonest).sum()
         tested += len(test)
     return {"accuracy": float(hits / tested), "commonest_class": float(commonest_hits / tested)}
 
 
+def _inspect_all(frames: pd.DataFrame) -> _Inspection:
+    """Open every frame, unless none is on the disk or they are too many to compare."""
+    present = np.array([os.path.isfile(file) for file in frames["file"]])
+
+    def unopened(reason: str) -> _Inspection:
+        return _Inspection(present, np.zeros(len(frames), bool), [""] * len(frames), None, [reason])
+
+    if not present.any():
+        return unopened("None of the frames is on disk, so only the labels were audited.")
+    if len(frames) > MAX_FRAMES:
+        return unopened(f"Frames were not opened: the search for look-alikes takes at most {MAX_FRAMES:,}.")
+    results = map_files(_inspect, frames["file"].tolist(), "Reading frames")
+    sizes, thumbs, faults = zip(*results, strict=True)
+    unreadable = present & (np.array(sizes) == "")
+    notes = []
+    if unreadable.any():
+        first = unreadable.argmax()
+        notes.append(faults[first].replace(frames["file"].iloc[first], frames["path"].iloc[first]))
+    return _Inspection(present, unreadable, list(sizes), np.array(thumbs), notes)
+
+
 def _inspect(file: str) -> tuple[str, Pixels, str]:
-    """A frame's size and thumbnail, or why it cannot be read."""
+    """Return a frame's size, its thumbnail, and why it cannot be read. The size or the reason is empty."""
     try:
         frame = read_image(file)
     except InputError as error:
@@ -120,15 +163,17 @@ def _inspect(file: str) -> tuple[str, Pixels, str]:
 
 
 def _among(pairs: pd.DataFrame, used: np.ndarray) -> pd.DataFrame:
-    """The pairs of used frames, by their positions among those."""
-    pairs, position = pairs[used[pairs["first"]] & used[pairs["second"]]], used.cumsum() - 1
+    """Return the pairs in which both frames are `used`, with their positions among the used frames."""
+    pairs = pairs[used[pairs["first"]] & used[pairs["second"]]]
+    position = used.cumsum() - 1
     return pairs.assign(first=position[pairs["first"]], second=position[pairs["second"]])
 
 
 def _count_pairs(pairs: list[dict[str, Any]], key: str, values: pd.Series) -> dict[str, dict[str, int]]:
-    """For each fold or class: its frames, the pairs with a frame in it, and how many of its frames are in a pair."""
+    """Count for each fold or class its frames, the pairs that have a frame in it, and its frames in a pair."""
     touching = Counter(value for pair in pairs for value in {side[key] for side in pair["frames"]})
-    paired = Counter({side["path"]: side[key] for pair in pairs for side in pair["frames"]}.values())
+    value_by_path = {side["path"]: side[key] for pair in pairs for side in pair["frames"]}
+    paired = Counter(value_by_path.values())
     sizes = values.value_counts()
     return {
         name: {"frames": int(sizes[name]), "pairs": touching[name], "frames_in_pairs": paired[name]}
@@ -137,6 +182,7 @@ def _count_pairs(pairs: list[dict[str, Any]], key: str, values: pd.Series) -> di
 
 
 def _describe(frames: pd.DataFrame, pairs: pd.DataFrame | None) -> list[dict[str, Any]]:
+    """Return the pairs as audit.json lists them."""
     if pairs is None:
         return []
     sides = (frames.iloc[pairs[side]][["path", "label", "part"]].to_dict("records") for side in ("first", "second"))
@@ -147,26 +193,33 @@ def _describe(frames: pd.DataFrame, pairs: pd.DataFrame | None) -> list[dict[str
 
 
 def _groups_by_class(frames: pd.DataFrame) -> dict[str, int | None]:
-    """None where some of the class's frames have no known group."""
+    """Return the number of groups in each class, or None where some of its frames have no known group."""
     names = frames.groupby("label")["group"].unique()
     return {label: None if "" in groups else len(groups) for label, groups in names.items()}
 
 
 def _untestable(frames: pd.DataFrame, classes: list[str]) -> dict[str, list[int]]:
-    """For each class, the folds that lack its test frames or its training frames."""
+    """Return for each class the folds that lack its test frames or its training frames, if there are any."""
     counts = pd.crosstab(frames["label"], frames["part"]).reindex(classes, fill_value=0)
     folds = fold_numbers(frames["part"].to_numpy())
-    lacking = {name: [k for k in folds if not 0 < row[str(k)] < row.sum()] for name, row in counts.iterrows()}
-    return {name: numbers for name, numbers in lacking.items() if numbers}
+    untestable = {}
+    for name, by_part in counts.iterrows():
+        lacking = [fold for fold in folds if not 0 < by_part[str(fold)] < by_part.sum()]
+        if lacking:
+            untestable[name] = lacking
+    return untestable
 
 
 def _ties(frames: pd.DataFrame, column: str) -> list[dict[str, Any]]:
-    """Classes that a model could tell by their source or frame size instead of by the lesion."""
+    """Return the classes that a model could tell by their source or frame size instead of by the lesion."""
     known = frames[frames[column] != ""]
-    counts, ties = pd.crosstab(known["label"], known[column]), []
+    counts = pd.crosstab(known["label"], known[column])
+    ties = []
     for label, row in counts.iterrows():
-        value, others = row.idxmax(), counts.drop(index=label)
-        share, elsewhere = row[value] / row.sum(), others[value].sum() / max(1, others.to_numpy().sum())
+        value = row.idxmax()
+        others = counts.drop(index=label)
+        share = row[value] / row.sum()
+        elsewhere = others[value].sum() / max(1, others.to_numpy().sum())
         if len(others) and share >= 0.95 and elsewhere <= 0.5:
             ties.append({"class": label, "by": column, "value": value, "share": share, "share_of_others": elsewhere})
     return ties

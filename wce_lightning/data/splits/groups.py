@@ -13,6 +13,7 @@ from wce_lightning.data.frames.lookalikes import MAX_FRAMES, Search, find_lookal
 from wce_lightning.data.sources.file_names import copied_from, originals
 from wce_lightning.errors import InputError
 
+_NUMBERED_PATH = r"^(?P<folder>.*/)?(?P<before>[^/]*?)(?P<number>[0-9]{1,15})(?P<after>[^0-9/]*)\.\w+$"
 _RUN_LENGTH = 100  # file numbers
 _FEWEST_STEPS = 30  # between neighbours, to tell whether numbers follow a recording
 _FEWEST_RUNS = 15  # a small set gets shorter runs, so that it can still be split
@@ -20,31 +21,44 @@ _FEWEST_RUNS = 15  # a small set gets shorter runs, so that it can still be spli
 
 @dataclass(frozen=True)
 class Groups:
+    """The group of each frame. A split keeps all the frames of a group on one side."""
+
     names: np.ndarray  # one for each frame
     basis: str  # in words, such as "patient"
     recorded: bool  # whether the data names patients, videos or copies, or all were inferred
 
 
 def recorded_groups(frames: pd.DataFrame) -> pd.Series:
-    """The patient, else the video, else "". A video that names a patient once belongs to them."""
+    """Return each frame's patient, or else its video, or else "".
+
+    If the frames of a video name just one patient, its other frames belong to that patient too.
+    """
     known = frames[(frames["patient"] != "") & (frames["video"] != "")]
-    owners = known.drop_duplicates(["video", "patient"]).drop_duplicates("video", keep=False)
-    by_video = frames["video"].map(owners.set_index("video")["patient"]).astype(object).fillna("")
-    patient = frames["patient"].where(frames["patient"] != "", by_video).astype(str)
-    video = "video " + frames["video"] if (patient != "").any() else frames["video"]
-    return patient.where(patient != "", video.where(frames["video"] != "", ""))
+    pairs = known.drop_duplicates(["video", "patient"])
+    sole_patient = pairs.drop_duplicates("video", keep=False).set_index("video")["patient"]
+    patient_of_video = frames["video"].map(sole_patient).astype(object).fillna("")
+    patient = frames["patient"].where(frames["patient"] != "", patient_of_video).astype(str)
+    has_patient = patient != ""
+    video = frames["video"]
+    if has_patient.any():  # so that video 1 is not taken for patient 1
+        video = ("video " + video).where(video != "", "")
+    return patient.where(has_patient, video)
 
 
 def beyond_search(frames: pd.DataFrame, needs_groups: bool) -> bool:
-    """Whether too many frames lack an id to group them by their looks. That is refused if the split needs groups."""
+    """Return whether more frames lack a usable id than the search for look-alikes can take.
+
+    With `needs_groups`, such data is refused instead.
+    """
     if len(frames) <= MAX_FRAMES:
         return False
     recorded = recorded_groups(frames)
     single = recorded.nunique() == 1 and recorded.iloc[0] != ""
     loose = len(frames) if single else int((recorded == "").sum())
     if loose > MAX_FRAMES and needs_groups:
+        fault = "are all of one" if single else "name no"
         raise InputError(
-            f"{loose:,} frames {'are all of one' if single else 'name no'} patient or video, and grouping frames by "
+            f"{loose:,} frames {fault} patient or video, and grouping frames by "
             f"their looks takes at most {MAX_FRAMES:,}. Give a manifest that names several patients or videos, "
             "use fewer frames, or choose another split."
         )
@@ -64,63 +78,99 @@ def find_groups(
     if recorded.nunique() == 1:  # one recording can only be split within itself, and the run warns of that
         names[:] = ""
     loose = np.flatnonzero(names == "")
-    with_patient = (frames["patient"] != "").to_numpy()
-    used = {"patient": with_patient.any(), "video": ((frames["video"] != "") & ~with_patient).any()}
-    basis = [name for name, is_used in used.items() if is_used and len(loose) < len(frames)]
+    some_recorded = len(loose) < len(frames)
+    basis = _kinds_of_id(frames) if some_recorded else []
     if len(loose):
         beyond_search(frames, needs_groups=thumbnails_of is not None)
         thumbs = thumbnails_of(loose) if thumbnails_of else None
-        clusters, how = _infer(frames.iloc[loose], thumbs, search if len(loose) == len(frames) else None)
+        # A search of all the frames is of no use for only some of them.
+        clusters, how = _infer(frames.iloc[loose], thumbs, None if some_recorded else search)
         names[loose] = [f"~{cluster + 1}" for cluster in clusters]
         basis.append(how)
-    return Groups(names, ", else ".join(basis), len(loose) < len(frames) or "Roboflow" in basis[-1])
+    return Groups(names, ", else ".join(basis), recorded=some_recorded or "Roboflow" in basis[-1])
 
 
 def file_numbers(frames: pd.DataFrame) -> pd.DataFrame:
-    """Each frame's `number` (NaN for none) and the `series` within which it counts."""
-    parts = originals(frames["path"]).str.extract(r"^(.*/)?([^/]*?)([0-9]{1,15})([^0-9/]*)\.\w+$")
-    series = frames["source"] + "/" + parts[1].fillna("") + "#" + parts[3].fillna("")
-    number = parts[2].astype(float)
+    """Return each frame's `number`, or NaN for none, and the `series` within which that number counts.
+
+    A frame's number in its recording comes first. Otherwise it is the last number in the file's name, and the files
+    whose names differ only in that number are a series.
+    """
+    parts = originals(frames["path"]).str.extract(_NUMBERED_PATH)
+    folder, before, after = (parts[name].fillna("") for name in ("folder", "before", "after"))
+    series = frames["source"] + "/" + before + "#" + after
+    number = parts["number"].astype(float)
+
     # Where numbers start again in each folder, each folder is a series of its own.
-    repeats = pd.DataFrame({"series": series, "number": number}).duplicated() & (copied_from(frames["path"]) == "")
-    series = series.mask(repeats.groupby(series).transform("any"), parts[0].fillna("") + series)
+    is_copy = copied_from(frames["path"]) != ""
+    repeats = pd.DataFrame({"series": series, "number": number}).duplicated() & ~is_copy
+    starts_again = repeats.groupby(series).transform("any")
+    series = series.mask(starts_again, folder + series)
+
     recording = recorded_groups(frames).where(frames["video"] == "", frames["patient"] + "/" + frames["video"])
     in_video = (frames["frame"] >= 0) & (recording != "")
     return pd.DataFrame({"series": series.mask(in_video, recording), "number": number.mask(in_video, frames["frame"])})
 
 
+def _kinds_of_id(frames: pd.DataFrame) -> list[str]:
+    """Return which of "patient" and "video" group some of the frames."""
+    has_patient = frames["patient"] != ""
+    kinds = []
+    if has_patient.any():
+        kinds.append("patient")
+    if ((frames["video"] != "") & ~has_patient).any():
+        kinds.append("video")
+    return kinds
+
+
 def _infer(frames: pd.DataFrame, thumbs: Pixels | None, search: Search | None) -> tuple[np.ndarray, str]:
-    names = copied_from(frames["path"])
-    copies = np.flatnonzero(names != "")
-    _, first_copy, original = np.unique(names[copies], return_index=True, return_inverse=True)
-    links, how = [np.column_stack([copies, copies[first_copy][original]])], "frame"
+    """Return a cluster's number for each frame that has no id, and in words what joined the clusters."""
+    copies = _links_between_copies(frames["path"])
+    links = [copies]
+    how = "frame"
     if thumbs is not None:
         runs = _runs_of_numbers(frames, mean_colours(thumbs))
-        links += [(search.pairs() if search else find_lookalikes(thumbs))[["first", "second"]].to_numpy(), *runs]
-        how = "look-alike cluster" + (" and run of file numbers" if runs else "")
+        lookalikes = search.pairs() if search else find_lookalikes(thumbs)
+        links += [lookalikes[["first", "second"]].to_numpy(), *runs]
+        how = "look-alike cluster and run of file numbers" if runs else "look-alike cluster"
+    if len(copies):
+        how += " with Roboflow's copies"
     first, second = np.concatenate(links).T
-    graph = coo_array((np.ones(len(first)), (first, second)), shape=(len(frames),) * 2)
-    return connected_components(graph, directed=False)[1], how + (" with Roboflow's copies" if len(copies) else "")
+    graph = coo_array((np.ones(len(first)), (first, second)), shape=(len(frames), len(frames)))
+    _, clusters = connected_components(graph, directed=False)
+    return clusters, how
+
+
+def _links_between_copies(paths: pd.Series) -> np.ndarray:
+    """Return pairs of positions `[K, 2]` that join each of Roboflow's copies to the first copy of its original."""
+    names = copied_from(paths)
+    copies = np.flatnonzero(names != "")
+    _, first_copy, original = np.unique(names[copies], return_index=True, return_inverse=True)
+    return np.column_stack([copies, copies[first_copy][original]])
 
 
 def _runs_of_numbers(frames: pd.DataFrame, colours: np.ndarray) -> list[np.ndarray]:
-    """Pairs of neighbours, in each series whose numbers follow a recording."""
-    links, labels = [], frames["label"].to_numpy()
+    """Return pairs of positions `[K, 2]` that join neighbours into runs, for each series that follows a recording."""
+    labels = frames["label"].to_numpy()
     # Copies of one frame have one number and one colour, which says nothing of a recording.
     names = pd.Series(copied_from(frames["path"]))
-    numbers = file_numbers(frames).reset_index(drop=True)[(names == "") | ~names.duplicated()]
+    later_copy = (names != "") & names.duplicated()
+    numbers = file_numbers(frames).reset_index(drop=True)[~later_copy]
     numbers = numbers.dropna().sort_values("number", kind="stable")
+    links = []
     for _, series in numbers.groupby("series"):
         order = series.index.to_numpy()
         if len(order) > _FEWEST_STEPS and _follows_recording(colours[order], labels[order]):
             offset = (series["number"] - series["number"].min()).to_numpy()
-            run = offset // np.clip(offset[-1] // _FEWEST_RUNS, 2, _RUN_LENGTH)
-            links.append(np.column_stack([order[:-1], order[1:]])[run[:-1] == run[1:]])
+            run_length = np.clip(offset[-1] // _FEWEST_RUNS, 2, _RUN_LENGTH)
+            run = offset // run_length
+            neighbours = np.column_stack([order[:-1], order[1:]])
+            links.append(neighbours[run[:-1] == run[1:]])
     return links
 
 
 def _follows_recording(colours: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether neighbours by number are clearly closer in colour than other frames of their class."""
+    """Return whether neighbours by number are clearly closer in colour than other frames of their class."""
     rng = np.random.default_rng(0)
     classes = [colours[labels == label] for label in np.unique(labels)]
     ordered = np.concatenate([np.diff(one, axis=0) for one in classes])

@@ -23,92 +23,150 @@ _FILE = "split.csv"
 
 @dataclass(frozen=True)
 class KeptSplit:
-    file: Path
-    number: int
+    """One fold of an earlier run's split, to be applied to today's frames."""
+
+    file: Path  # its split.csv
+    number: int  # of the fold
     numbers: list[int]  # of a cross-validation's folds, or this fold's alone
 
     @classmethod
     def find(cls, keep: str | Path, number: int | None) -> "KeptSplit":
-        """`keep` is a run folder, its split.csv, or a cross-validation's folder."""
+        """Find the split of fold `number` in `keep`: a run folder, its split.csv, or a cross-validation's folder.
+
+        Without a `number`, a cross-validation gives its first fold.
+        """
         path = Path(keep).expanduser().absolute()
-        if folds := {n: file for file in path.glob(f"fold-*/{_FILE}") if (n := _fold_number(file)) is not None}:
-            if number is not None and number not in folds:
+        folds = _fold_files(path)
+        if folds:
+            if number is None:
+                number = min(folds)
+            elif number not in folds:
                 raise InputError(
                     f"{path} has no fold {number}. Set --data.fold to one of {first_few(sorted(folds), 20)}."
                 )
-            number = min(folds) if number is None else number
             return cls(folds[number], number, sorted(folds))
-        folder = path.parent if path.is_file() else path  # beside a checkpoint
+        folder = path.parent if path.is_file() else path  # a checkpoint stands for its run
         file = path if path.suffix == ".csv" else folder / _FILE
         if not file.is_file():
             raise InputError(f"{file} does not exist. Point --data.keep_split at an earlier run's folder.")
-        number = next(one for one in (number, _fold_number(file), 1) if one is not None)
+        if number is None:
+            number = _fold_number(file)
+        if number is None:
+            number = 1
         return cls(file, number, [number])
 
     def roles(self, frames: pd.DataFrame, thumbs: Callable[[], Pixels]) -> tuple[np.ndarray, list[str]]:
-        """Each frame's role, and notes. The held-out frames stay the same, so that the two runs can be compared."""
-        before = read_sheet(self.file, ("path", "label", "group", "role")).map(uncell)
-        if (wrong := ~before["role"].isin(ROLES)).any():
-            raise InputError(f"{self.file}, row {wrong.idxmax()} has a role other than {first_few(ROLES)}. Correct it.")
+        """Return each frame's role, or "" if it is left out, and notes on what has changed.
+
+        The held-out frames stay the same, so that the two runs can be compared. A new frame goes to training, unless
+        it would give a held-out frame away. `thumbs` gives the frames' thumbnails, and is called only if needed.
+        """
+        before = self._read()
         rows = _match(before, frames)
-        tested = (before["role"] == "test").to_numpy()
-        if (rows < 0).all() or (tested.any() and (rows[tested] < 0).all()):
-            example = before["path"].iloc[tested.argmax()]
-            raise InputError(
-                f"The data lacks the frames that {self.file} holds out, such as {example}. "
-                "Include the earlier run's data in --data.root, or drop --data.keep_split."
-            )
+        found = rows >= 0
+        self._require_held_out_frames(before, found)
         roles = np.full(len(frames), "", object)
-        roles[rows[rows >= 0]] = before["role"].to_numpy()[rows >= 0]
-        new, held = roles == "", np.isin(roles, ("val", "test"))
-        barred = new & _shares_recording(frames, held, before["group"][before["role"] != "train"])
+        roles[rows[found]] = before["role"].to_numpy()[found]
+
+        new = roles == ""
+        held = np.isin(roles, ("val", "test"))
+        held_groups = before["group"][before["role"] != "train"]
+        barred = new & _shares_recording(frames, held, held_groups)
         notes = []
         if new.any() and len(frames) > MAX_FRAMES:
             notes.append(f"New frames were not compared with held-out ones: that takes at most {MAX_FRAMES:,} frames.")
         elif new.any():
             barred[_lookalikes_of_held(frames, thumbs(), new, held)] = True
-        roles[new & ~barred] = "train"
-        if (new & ~barred).any():
-            notes.append(f"{(new & ~barred).sum():,} frames that the earlier split lacks go to training.")
-        if barred.any():
-            notes.append(
-                f"{barred.sum():,} new frames share a patient, a video or their looks with held-out frames, "
-                f"and are left out: {first_few(frames['path'][barred], 3)}."
-            )
-        if len(gone := before[rows < 0]):
-            notes.append(
-                f"{len(gone):,} frames of the earlier split are no longer in the data, "
-                f"{(gone['role'] == 'test').sum():,} of them test frames: {first_few(gone['path'], 3)}."
-            )
+        added = new & ~barred
+        roles[added] = "train"
+        notes += _describe_changes(int(added.sum()), frames["path"][barred], before[~found])
         return roles.astype("<U5"), notes
+
+    def _read(self) -> pd.DataFrame:
+        before = read_sheet(self.file, ("path", "label", "group", "role")).map(uncell)
+        wrong = ~before["role"].isin(ROLES)
+        if wrong.any():
+            raise InputError(f"{self.file}, row {wrong.idxmax()} has a role other than {first_few(ROLES)}. Correct it.")
+        return before
+
+    def _require_held_out_frames(self, before: pd.DataFrame, found: np.ndarray) -> None:
+        """Refuse data that has none of the earlier test frames, or none of the earlier frames at all."""
+        tested = (before["role"] == "test").to_numpy()
+        needed = found[tested] if tested.any() else found
+        if not needed.any():
+            example = before["path"].iloc[tested.argmax()]
+            raise InputError(
+                f"The data lacks the frames that {self.file} holds out, such as {example}. "
+                "Include the earlier run's data in --data.root, or drop --data.keep_split."
+            )
+
+
+def _describe_changes(added: int, barred_paths: pd.Series, gone: pd.DataFrame) -> list[str]:
+    notes = []
+    if added:
+        notes.append(f"{added:,} frames that the earlier split lacks go to training.")
+    if len(barred_paths):
+        notes.append(
+            f"{len(barred_paths):,} new frames share a patient, a video or their looks with held-out frames, "
+            f"and are left out: {first_few(barred_paths, 3)}."
+        )
+    if len(gone):
+        notes.append(
+            f"{len(gone):,} frames of the earlier split are no longer in the data, "
+            f"{(gone['role'] == 'test').sum():,} of them test frames: {first_few(gone['path'], 3)}."
+        )
+    return notes
+
+
+def _fold_files(folder: Path) -> dict[int, Path]:
+    """Return the split.csv of each fold in a cross-validation's folder, by the fold's number."""
+    files = {}
+    for file in folder.glob(f"fold-*/{_FILE}"):
+        number = _fold_number(file)
+        if number is not None:
+            files[number] = file
+    return files
 
 
 def _fold_number(file: Path) -> int | None:
-    digits = file.parent.name.removeprefix("fold-")
-    return int(digits) if digits != file.parent.name and digits.isdecimal() else None
+    """Return K for a file in a folder called `fold-K`, and otherwise None."""
+    word, _, digits = file.parent.name.partition("-")
+    return int(digits) if word == "fold" and digits.isdecimal() else None
 
 
 def _match(before: pd.DataFrame, frames: pd.DataFrame) -> np.ndarray:
-    """Where each earlier frame is now, or -1.
+    """Return the row of `frames` that each earlier frame has now, or -1 if it is gone.
 
-    Joining sets puts a set's name before its paths, and a manifest in another folder spells them from there.
+    Paths may have changed since: joining sets puts a set's name before them, and a manifest in another folder spells
+    them from there. Of these spellings, the one that finds the most frames wins, and then the most equal labels.
     """
-    now, old = pd.Index(frames["path"]), before["path"]
-    sets = frames["source"].str.partition("/")[0].unique()
-    spellings = [old, old.str.partition("/")[2], *(f"{name}/" + old for name in sets if name)]
-    options = [now.get_indexer(pd.Index(paths)) for paths in spellings]
+    current_paths = pd.Index(frames["path"])
+    old_paths = before["path"]
+    without_set = old_paths.str.partition("/")[2]
+    with_set = [prefix + old_paths for prefix in _set_prefixes(frames)]
+    options = [current_paths.get_indexer(pd.Index(paths)) for paths in (old_paths, without_set, *with_set)]
     if (options[0] < 0).any():
-        options.append(_by_ending(old, frames["file"]))
+        options.append(_by_ending(old_paths, frames["file"]))
     labels = frames["label"].to_numpy()
 
     def agreement(rows: np.ndarray) -> tuple[int, int]:
-        return len(set(rows) - {-1}), int(((rows >= 0) & (labels[rows] == before["label"].to_numpy())).sum())
+        frames_found = len(set(rows) - {-1})
+        same_label = (rows >= 0) & (labels[rows] == before["label"].to_numpy())
+        return frames_found, int(same_label.sum())
 
     return max(options, key=agreement)
 
 
+def _set_prefixes(frames: pd.DataFrame) -> tuple[str, ...]:
+    """Return what joining several sets puts before their paths and ids, such as "kvasir/"."""
+    names = frames["source"].str.partition("/")[0].unique()
+    return tuple(f"{name}/" for name in names if name)
+
+
 def _by_ending(paths: pd.Series, files: pd.Series) -> np.ndarray:
-    depths, rows = set(paths.str.count("/") + 1), dict[str, int]()
+    """Return for each path the position of the one file that ends in it, or -1 if none or several do."""
+    depths = set(paths.str.count("/") + 1)
+    rows: dict[str, int] = {}
     for row, file in enumerate(files):
         parts = readable(os.path.normpath(file)).replace(os.sep, "/").split("/")
         for ending in {"/".join(parts[-depth:]) for depth in depths}:
@@ -116,27 +174,36 @@ def _by_ending(paths: pd.Series, files: pd.Series) -> np.ndarray:
     return np.array([rows.get(path, -1) for path in paths])
 
 
-def _shares_recording(frames: pd.DataFrame, held: np.ndarray, groups: pd.Series) -> np.ndarray:
-    """`groups` were held out before, and may since have lost their frames.
+def _shares_recording(frames: pd.DataFrame, held: np.ndarray, held_groups: pd.Series) -> np.ndarray:
+    """Return a mask of the frames that share a patient, a video or a Roboflow original with a held-out frame.
 
-    Ids are compared without the name of a joined set, since corrections come as a set of their own.
+    `held_groups` were held out before, and count even if they have since lost their frames. Ids are compared without
+    the name of a joined set, since corrections come as a set of their own.
     """
-    sets = tuple(f"{name}/" for name in frames["source"].str.partition("/")[0].unique() if name)
+    prefixes = _set_prefixes(frames)
 
     def bare(ids: pd.Series) -> pd.Series:
-        return ids.map({name: folded(name.partition("/")[2] if name.startswith(sets) else name) for name in set(ids)})
+        without_set = {name: name.partition("/")[2] if name.startswith(prefixes) else name for name in set(ids)}
+        return ids.map({name: folded(short) for name, short in without_set.items()})
 
     patient, video = bare(frames["patient"]), bare(frames["video"])
-    copy_of = pd.Series(copied_from(frames["path"]), frames.index)
-    named = {*bare(groups.str.removeprefix("video ")), *patient[held], *video[held & (patient == "")]} - {""}
+    no_patient = patient == ""
+    held_videos = set(video[held]) - {""}
+    held_videos_without_patient = set(video[held & no_patient]) - {""}
+    earlier_ids = set(bare(held_groups.str.removeprefix("video ")))
+    held_ids = (earlier_ids | set(patient[held]) | held_videos_without_patient) - {""}
+
     # Two patients can each have a video 1. A review knows only the video, which may be named after the patient.
-    by_video = video.isin(set(video[held & (patient == "")]) - {""})
-    by_video |= (patient == "") & video.isin((named | set(video[held])) - {""})
-    return (patient.isin(named) | by_video | copy_of.isin(set(copy_of[held]) - {""})).to_numpy()
+    by_video = video.isin(held_videos_without_patient) | (no_patient & video.isin(held_ids | held_videos))
+    original = pd.Series(copied_from(frames["path"]), frames.index)
+    by_original = original.isin(set(original[held]) - {""})
+    return (patient.isin(held_ids) | by_video | by_original).to_numpy()
 
 
 def _lookalikes_of_held(frames: pd.DataFrame, thumbs: Pixels, new: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """Return the rows of the new frames that look like a held-out frame, other than by chance."""
     rows = np.flatnonzero(new | held)
     pairs = find_lookalikes(thumbs[rows], new[rows])
-    alike = rows[pairs[~by_chance(frames.iloc[rows], pairs)][["first", "second"]].to_numpy().ravel()]
+    pairs = pairs[~by_chance(frames.iloc[rows], pairs)]
+    alike = rows[pairs[["first", "second"]].to_numpy().ravel()]
     return np.asarray(alike[new[alike]])

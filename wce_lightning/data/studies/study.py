@@ -17,6 +17,8 @@ from wce_lightning.storage.files import digest
 
 
 class StudyFrame(NamedTuple):
+    """One decoded frame, and its place in the study."""
+
     number: int  # from 0
     time: float  # seconds of player time from the first frame; NaN for images
     pixels: Pixels
@@ -26,7 +28,10 @@ Pending = tuple[int, float, Any]  # a frame's number and time, and what `Study.l
 
 
 class Study:
-    """Frames in order. Once they are read, `problems` says what was lost."""
+    """The frames of one recording. Iterating gives them in order, and `problems` then says what was lost.
+
+    Reading has two steps, `pending` and `load`, so that several threads can share the slow one.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -36,40 +41,52 @@ class Study:
         self._problems: list[tuple[float, str]] = []  # each at its frame, since threads report out of order
 
     def pending(self) -> Iterator[Pending]:
-        """The part of reading that must be done in order."""
+        """Yield each frame's number, time and raw form. This is the part of reading that must be done in order."""
         raise NotImplementedError
 
     def load(self, frame: Pending) -> StudyFrame | None:
-        """The rest, which any thread may do. None for a frame that is lost."""
+        """Return a pending frame with its pixels, or None if it is lost. Any thread may call this."""
         raise NotImplementedError
 
     def __iter__(self) -> Iterator[StudyFrame]:
         return filter(None, map(self.load, self.pending()))
 
     def frames_at(self, numbers: Collection[int]) -> Iterator[StudyFrame]:
-        """Those of these frames that can be read, in order. This adds nothing to `problems`."""
-        left, again = set(numbers), copy.copy(self)
-        again._problems = []
-        for pending in again.pending() if left else ():
-            if pending[0] in left and (frame := again.load(pending)):
+        """Yield, in order, the frames with these numbers that can be read. This adds nothing to `problems`."""
+        wanted = set(numbers)
+        if not wanted:
+            return
+        reader = copy.copy(self)
+        reader._problems = []
+        for pending in reader.pending():
+            number = pending[0]
+            if number not in wanted:
+                continue
+            frame = reader.load(pending)
+            if frame:
                 yield frame
-            left.discard(pending[0])
-            if not left:
+            wanted.remove(number)
+            if not wanted:
                 return
 
     @property
     def problems(self) -> list[str]:
+        """What was lost or damaged in the frames read so far, in the order of the frames."""
         return [readable(problem) for _, problem in sorted(self._problems)]
 
     def set_aside(self) -> list[str]:
-        """Sentences on the files of a folder that are not read as frames."""
+        """Return sentences that name the files of a folder that are not read as frames."""
         return set_aside(self.path, self.images) if self.images else []
 
     def source(self) -> dict[str, Any]:
-        """What a scan records of its study. `digest` knows it by content, wherever and whenever it was copied."""
-        content, stats = hashlib.sha256(), []
-        for name in self.images or [""]:
-            with suppress(OSError):  # reading the study names it
+        """Return what a scan records of its study.
+
+        The `digest` depends on the content and the images' names alone, so a copy of the study has the same one.
+        """
+        content = hashlib.sha256()
+        stats = []
+        for name in self.images or [""]:  # a video is its own only file
+            with suppress(OSError):  # an unreadable file is reported when the study is read
                 stats.append((self.path / name).stat())
                 content.update(os.fsencode(name + digest(self.path / name)))
         return {
@@ -82,11 +99,15 @@ class Study:
 
 
 def study_name(path: Path) -> str:
+    """Return the name of a study: its folder's name, or its video's name without the extension."""
     return readable(path.name if path.is_dir() else path.stem)
 
 
 def open_study(path: Path) -> Study:
-    """`path` is absolute, since `exam10:30.mp4` would be taken for a protocol."""
+    """Open a video or a folder of numbered frames.
+
+    `path` must be absolute, since the decoder would take a name such as `exam10:30.mp4` for a protocol.
+    """
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a video or a folder of numbered frames.")
     if path.is_dir():
@@ -97,32 +118,42 @@ def open_study(path: Path) -> Study:
 
 
 def file_numbers(names: Collection[str]) -> list[int] | None:
-    """The last number in the names that tells them all apart, as in `frame_000105_v2.png`. None if none does."""
-    found = [re.findall("[0-9]{1,15}", Path(name).stem)[::-1] for name in names]
-    for column in zip(*found, strict=False):
-        if len(set(numbers := [int(digits) for digits in column])) == len(names):
+    """Return the number in each file name, or None if no number tells all the names apart.
+
+    Of several numbers, the last that tells them apart counts. That is the 105 in `frame_000105_v2.png`.
+    """
+    from_the_end = [re.findall("[0-9]{1,15}", Path(name).stem)[::-1] for name in names]
+    for column in zip(*from_the_end, strict=False):
+        numbers = [int(digits) for digits in column]
+        if len(set(numbers)) == len(names):
             return numbers
     return None
 
 
 class _Folder(Study):
+    """A study whose frames are the images of one folder, in natural order."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.images = unlabelled_images(path)
         self.expected = len(self.images)
         folders = sorted({image.rpartition("/")[0] or "." for image in self.images})
-        if len(folders) != 1:
-            found = f"images in several folders ({first_few(folders)})" if folders else "no images"
-            said = f"{path} holds {found}. Name each video, or each study's own folder of frames."
-            raise InputError(" ".join([said, *([] if folders else set_aside(path, []))]))
+        remedy = "Name each video, or each study's own folder of frames."
+        if not folders:
+            raise InputError(" ".join([f"{path} holds no images.", remedy, *set_aside(path, [])]))
+        if len(folders) > 1:
+            raise InputError(f"{path} holds images in several folders ({first_few(folders)}). {remedy}")
 
     def pending(self) -> Iterator[Pending]:
+        """Yield each image's number and name. Images have no time."""
         return ((number, float("nan"), image) for number, image in enumerate(self.images))
 
     def load(self, frame: Pending) -> StudyFrame | None:
+        """Decode one image, or add it to `problems` and return None."""
         number, time, image = frame
         try:
             return StudyFrame(number, time, read_image(self.path / image))
         except InputError as error:
-            self._problems.append((number, str(error).replace(str(self.path / image), image).rstrip(".")))
+            problem = str(error).replace(str(self.path / image), image).rstrip(".")
+            self._problems.append((number, problem))
             return None

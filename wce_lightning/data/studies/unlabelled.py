@@ -1,5 +1,6 @@
 """Frames without labels for a student to learn from, less those that would give its held-out frames away."""
 
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,84 +23,141 @@ from wce_lightning.storage.files import digest
 
 _VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".mpg", ".mpeg", ".wmv", ".webm")
 
+_Row = tuple[str, str, str]  # a frame's path, file and video
+
 
 def read_unlabelled(sources: Sequence[str], per_study: int) -> pd.DataFrame:
-    """`path`, `file`, `video`, `digest` and `key` of about `per_study` frames of each video and each subfolder."""
-    rows: list[tuple[str, str, str]] = []
+    """Return about `per_study` frames of each video, and of each folder of images, in `sources`.
+
+    The table has the columns `path`, `file`, `video`, `digest` and `key`, and an empty `label`.
+    """
+    rows: list[_Row] = []
     for source in map(Path, sources):
         if not source.exists():
             raise InputError(f"{source} does not exist. Give data.unlabelled folders of frames, or videos.")
-        videos, before = [source], len(rows)
-        if source.is_dir():
-            videos = sorted(
-                one for one in source.rglob("*") if one.suffix.lower() in _VIDEOS and not is_hidden(one.name)
-            )
-            images = pd.Series(unlabelled_images(source), dtype=str)
-            for _, study in images.groupby(images.map(lambda path: path.rpartition("/")[0])):
-                spread = study.iloc[:: -(-len(study) // per_study)]
-                rows += [(f"{source.name}/{path}", str(source / path), "") for path in spread]
-        for video in videos:
-            name = video.relative_to(source.parent).as_posix()
-            rows += [(f"{name}/{still.name}", str(still), name) for still in _stills(video, per_study)]
-        if len(rows) == before:
+        found = _image_rows(source, per_study) + _video_rows(source, per_study)
+        if not found:
             raise InputError(f"{source} holds no frames and no videos. Correct data.unlabelled.")
+        rows += found
     return with_identity(pd.DataFrame(rows, columns=["path", "file", "video"]).assign(label=""))
 
 
 def apart_from(frames: pd.DataFrame, labelled: pd.DataFrame, cache_gb: float) -> tuple[pd.DataFrame, list[str]]:
-    """The unlabelled `frames` that are safe to train on, and notes on the others. `labelled` has each `role`."""
+    """Return the unlabelled `frames` that give no held-out frame away, and notes on the others.
+
+    `labelled` is the table of labelled frames, with the `role` of each.
+    """
     held = labelled[labelled["role"].isin(("val", "test"))]
     if len(frames) + len(held) > MAX_FRAMES:
         raise InputError(
             f"{len(frames):,} unlabelled frames are too many to compare with the held-out ones: the limit is "
             f"{MAX_FRAMES:,} in all. Lower data.per_study."
         )
-    ids = {name.rpartition("/")[2] for name in (*held["patient"], *held["video"])} - {""}
+    kept = np.ones(len(frames), bool)
+    notes = []
+    for cause, marked in _reasons_to_exclude(frames, labelled, held, cache_gb).items():
+        excluded = marked & kept
+        if excluded.any():
+            examples = first_few(frames["path"][excluded], 3)
+            notes.append(f"{excluded.sum():,} unlabelled frames stay out, as {cause}: {examples}.")
+            kept &= ~excluded
+    summary = f"{kept.sum():,} unlabelled frames join the training frames."
+    if len(held):
+        summary += " A held-out patient who is there under another name is found only by their looks."
+    return frames[kept], [*notes, summary]
+
+
+def _image_rows(source: Path, per_study: int) -> list[_Row]:
+    """Return up to `per_study` evenly spread images of each folder in `source`."""
+    if not source.is_dir():
+        return []
+    images = pd.Series(unlabelled_images(source), dtype=str)
+    rows = []
+    for _, study in images.groupby(images.map(_folder_of)):
+        step = math.ceil(len(study) / per_study)
+        rows += [(f"{source.name}/{path}", str(source / path), "") for path in study.iloc[::step]]
+    return rows
+
+
+def _video_rows(source: Path, per_study: int) -> list[_Row]:
+    """Return about `per_study` stills of `source`, or of each video in it if it is a folder."""
+    videos = [source]
+    if source.is_dir():
+        videos = sorted(
+            file for file in source.rglob("*") if file.suffix.lower() in _VIDEOS and not is_hidden(file.name)
+        )
+    rows = []
+    for video in videos:
+        name = video.relative_to(source.parent).as_posix()
+        rows += [(f"{name}/{still.name}", str(still), name) for still in _stills(video, per_study)]
+    return rows
+
+
+def _folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def _reasons_to_exclude(
+    frames: pd.DataFrame, labelled: pd.DataFrame, held: pd.DataFrame, cache_gb: float
+) -> dict[str, np.ndarray]:
+    """Return each reason to leave an unlabelled frame out, with the mask of the frames to which it applies."""
+    held_ids = {name.rpartition("/")[2] for name in (*held["patient"], *held["video"])} - {""}
     thumbs = thumbnails([*held["file"], *frames["file"]], cache_gb)
-    pairs = find_lookalikes(thumbs, np.arange(len(thumbs)) < len(held))
-    alike = pairs["second"].to_numpy() - len(held)
-    copied_videos = set(frames["video"].to_numpy()[alike[pairs["similarity"] >= COPY]]) - {""}
-    causes = {
-        "their path names a held-out patient or video": _naming(frames["path"], ids),
-        "their video holds a copy of a held-out frame": frames["video"].isin(copied_videos).to_numpy(),
+    is_held = np.arange(len(thumbs)) < len(held)
+    pairs = find_lookalikes(thumbs, is_held)
+    alike = pairs["second"].to_numpy() - len(held)  # a pair's second frame is always the unlabelled one
+    copies = alike[pairs["similarity"] >= COPY]
+    videos_with_copies = set(frames["video"].to_numpy()[copies]) - {""}
+    return {
+        "their path names a held-out patient or video": _mention_ids(frames["path"], held_ids),
+        "their video holds a copy of a held-out frame": frames["video"].isin(videos_with_copies).to_numpy(),
         "they look like held-out frames": np.isin(np.arange(len(frames)), alike),
         "they are among the labelled frames": frames["digest"].isin(labelled["digest"]).to_numpy(),
     }
-    kept, notes = np.ones(len(frames), bool), []
-    for cause, marked in causes.items():
-        if (marked := marked & kept).any():
-            notes.append(
-                f"{marked.sum():,} unlabelled frames stay out, as {cause}: {first_few(frames['path'][marked], 3)}."
-            )
-            kept &= ~marked
-    doubt = " A held-out patient who is there under another name is found only by their looks." * bool(len(held))
-    return frames[kept], [*notes, f"{kept.sum():,} unlabelled frames join the training frames.{doubt}"]
 
 
-def _naming(paths: pd.Series, ids: set[str]) -> np.ndarray:
-    """An id that is only digits could be a frame's number, so it counts in the names of folders and videos alone."""
-    named = np.zeros(len(paths), bool)
-    for digits, texts in ((False, paths), (True, paths.map(lambda path: path.rpartition("/")[0]))):
-        if words := [f"0*{int(one)}" if digits else re.escape(one) for one in ids if one.isdecimal() == digits]:
-            edge = r"\d" if digits else r"[^\W_]"
-            pattern = re.compile(f"(?<!{edge})(?:{'|'.join(words)})(?!{edge})", re.IGNORECASE)
-            stems = texts.map(lambda text: re.sub(r"\.\w+$", "", text))  # patient 4 is not in ".mp4"
-            named |= np.array([bool(pattern.search(stem)) for stem in stems], bool)
-    return named
+def _mention_ids(paths: pd.Series, ids: set[str]) -> np.ndarray:
+    """Return a mask of the paths that hold one of the `ids` as a whole word.
+
+    An id that is only digits could be a frame's number, so it counts in the names of folders and videos alone.
+    """
+    words = [re.escape(name) for name in ids if not name.isdecimal()]
+    numbers = [f"0*{int(name)}" for name in ids if name.isdecimal()]
+    by_word = _contain(paths, words, not_next_to=r"[^\W_]")
+    by_number = _contain(paths.map(_folder_of), numbers, not_next_to=r"\d")
+    return np.asarray(by_word | by_number)
+
+
+def _contain(texts: pd.Series, patterns: list[str], not_next_to: str) -> np.ndarray:
+    """Return a mask of the texts in which any of the patterns occurs, outside the extension."""
+    if not patterns:
+        return np.zeros(len(texts), bool)
+    any_pattern = re.compile(f"(?<!{not_next_to})(?:{'|'.join(patterns)})(?!{not_next_to})", re.IGNORECASE)
+    stems = (re.sub(r"\.\w+$", "", text) for text in texts)  # patient 4 is not in ".mp4"
+    return np.array([bool(any_pattern.search(stem)) for stem in stems], bool)
 
 
 def _stills(video: Path, count: int) -> list[Path]:
-    """Distinct frames, evenly spread over the video. They are decoded once, into the cache folder."""
+    """Return about `count` distinct frames, evenly spread over a video. They are decoded once, into the cache."""
     folder = cache_folder() / "unlabelled" / f"{digest(video)}-{count}"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         if not (folder / ".done").exists():
-            study, repeats = open_study(video), Repeats()
-            step = max(1, -(-study.expected // count))
-            for pending in progress(study.pending(), f"Reading {video.name}", study.expected):
-                if pending[0] % step == 0 and (frame := study.load(pending)) and not repeats.is_repeat(frame.pixels):
-                    Image.fromarray(frame.pixels).save(folder / f"{frame.number:07}.jpg", quality=95)
-            if study.problems:
-                raise InputError(f"{video} is damaged: {first_few(study.problems, 3)}. Replace it, or leave it out.")
+            _write_stills(video, count, folder)
             (folder / ".done").touch()
     return sorted(folder.glob("*.jpg"))
+
+
+def _write_stills(video: Path, count: int, folder: Path) -> None:
+    study = open_study(video)
+    repeats = Repeats()
+    step = max(1, math.ceil(study.expected / count))
+    for pending in progress(study.pending(), f"Reading {video.name}", study.expected):
+        number = pending[0]
+        if number % step:
+            continue
+        frame = study.load(pending)
+        if frame and not repeats.is_repeat(frame.pixels):
+            Image.fromarray(frame.pixels).save(folder / f"{frame.number:07}.jpg", quality=95)
+    if study.problems:
+        raise InputError(f"{video} is damaged: {first_few(study.problems, 3)}. Replace it, or leave it out.")

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -20,7 +21,34 @@ _END_SLACK = 1.5  # packets of each kind by which a whole file may fall short of
 _ASF_PROPERTIES = UUID("8cabdca1-a947-11cf-8ee4-00c00c205365").bytes_le
 
 
+@dataclass
+class _Extent:
+    """How much of a file has been read, to compare with what its header promises."""
+
+    frames: int = 0  # decoded
+    packets: int = 0  # of video, as the header counts them
+    seconds: float = 0.0  # the latest end of any stream's packet
+    longest_sound: float = 0.0  # of an audio packet, in seconds
+
+    def add(self, packet: Any, is_video: bool, is_avi: bool) -> None:
+        """Count a packet of any stream."""
+        stamp = packet.dts if is_avi else packet.pts
+        if stamp is not None:
+            length = float((packet.duration or 0) * packet.time_base)
+            self.seconds = max(self.seconds, float(stamp * packet.time_base) + length)
+            if packet.stream.type == "audio":
+                self.longest_sound = max(self.longest_sound, length)
+        if not is_video or not packet.size:
+            return
+        if is_avi and stamp is not None:
+            self.packets = stamp + 1  # its header also counts the empty slots of a variable rate
+        else:
+            self.packets += 1
+
+
 class Video(Study):
+    """A study in an MP4, AVI, MPG, MKV or WMV file. A damaged or cut-off file is read as far as it goes."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._thread = threading.local()
@@ -35,59 +63,69 @@ class Video(Study):
                 raise InputError(f"{path} is over the limit of {MAX_SIDE} px a side. Export it smaller.")
 
     def pending(self) -> Iterator[Pending]:
-        origin, time = None, -self._period
+        """Yield each decoded frame with its number and its time, which starts at 0 and always rises."""
+        origin = None
+        previous = -self._period
         for number, (frame, stamp) in enumerate(self._decode()):
-            previous, time = time, time + self._period  # where a stamp is missing, or runs backwards as in MPG
+            time = previous + self._period  # stands where a stamp is missing, or runs backwards as in MPG
             if stamp is not None:
-                origin = stamp - time if origin is None else origin
-                time = stamp - origin if stamp - origin > previous + 1e-6 else time
+                if origin is None:
+                    origin = stamp - time
+                if stamp - origin > previous + 1e-6:
+                    time = stamp - origin
             yield number, time, frame
+            previous = time
 
     def load(self, frame: Pending) -> StudyFrame:
+        """Convert a decoded frame to 8-bit RGB."""
         number, time, decoded = frame
         if not hasattr(self._thread, "converter"):  # each frame would otherwise set up its own
             self._thread.converter = VideoReformatter()
-        return StudyFrame(
-            number, time, self._thread.converter.reformat(decoded, format="rgb24", threads=1).to_ndarray()
-        )
+        rgb = self._thread.converter.reformat(decoded, format="rgb24", threads=1)
+        return StudyFrame(number, time, rgb.to_ndarray())
 
     def _decode(self) -> Iterator[tuple[Any, float | None]]:
-        """Each frame with its time stamp. A damaged packet is skipped, and the rest is still read."""
-        count, packets, reached, sound = 0, 0, 0.0, 0.0
+        """Yield each frame with its time stamp. A damaged packet is skipped, and the rest is still read."""
+        extent = _Extent()
         with self._open() as container:
             stream = self._stream(container)
             is_avi = container.format.name == "avi"
             for packet in self._packets(container, stream):
-                if (stamp := packet.dts if is_avi else packet.pts) is not None:
-                    length = float((packet.duration or 0) * packet.time_base)
-                    reached = max(reached, float(stamp * packet.time_base) + length)
-                    sound = max(sound, length * (packet.stream.type == "audio"))
-                if packet.stream.index != stream.index:
+                is_video = packet.stream.index == stream.index
+                extent.add(packet, is_video, is_avi)
+                if not is_video:
                     continue
-                if packet.size and is_avi and stamp is not None:
-                    packets = stamp + 1  # its header also counts the empty slots of a variable rate
-                elif packet.size:
-                    packets += 1
-                try:
-                    frames = packet.decode()
-                except av.FFmpegError:
-                    self._damaged(count)
-                    continue
-                if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
-                    self._damaged(count)
-                for frame in frames:
+                for frame in self._frames_of(packet, extent.frames):
                     # AVI has no presentation times: a frame shows when the decoder releases it.
                     shown = frame.dts if is_avi else frame.pts
                     yield frame, None if shown is None else float(shown * stream.time_base)
-                    count += 1
-            promised = (container.duration or 0) / 1e6
-            if container.format.name == "asf":  # its duration is too long with sound, and missing when cut off
-                if (size := self.path.stat().st_size) < (whole := self._asf_size()):
-                    self._problems.append((count, f"it is cut off after {size:,} of {whole:,} bytes"))
-            elif packets < self._listed:
-                self._problems.append((count, f"it is cut off after {count:,} of {self._listed:,} frames"))
-            elif not self._listed and reached < promised - _END_SLACK * (self._period + sound):
-                self._problems.append((count, f"it is cut off after {reached:.1f} of {promised:.1f} s"))
+                    extent.frames += 1
+            shortfall = self._shortfall(container, extent)
+            if shortfall:
+                self._problems.append((extent.frames, f"it is cut off after {shortfall}"))
+
+    def _frames_of(self, packet: Any, next_number: int) -> list[Any]:
+        """Decode one packet, and record any damage."""
+        try:
+            frames: list[Any] = packet.decode()
+        except av.FFmpegError:
+            self._damaged(next_number)
+            return []
+        if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
+            self._damaged(next_number)
+        return frames
+
+    def _shortfall(self, container: Any, extent: _Extent) -> str | None:
+        """Return how much of a cut-off file is there, such as "90 of 120 frames", or None if it is whole."""
+        if container.format.name == "asf":  # its duration is too long with sound, and missing when cut off
+            size = self.path.stat().st_size
+            whole = self._asf_size()
+            return f"{size:,} of {whole:,} bytes" if size < whole else None
+        if self._listed:
+            return f"{extent.frames:,} of {self._listed:,} frames" if extent.packets < self._listed else None
+        promised = (container.duration or 0) / 1e6
+        slack = _END_SLACK * (self._period + extent.longest_sound)
+        return f"{extent.seconds:.1f} of {promised:.1f} s" if extent.seconds < promised - slack else None
 
     def _damaged(self, number: int) -> None:
         if self.damaged_from is None:
@@ -97,13 +135,13 @@ class Video(Study):
             )
 
     def _asf_size(self) -> int:
-        """The size in a WMV's header. A recording that was streamed has 0 there."""
+        """Return the size in bytes that a WMV's header gives. A recording that was streamed has 0 there."""
         with self.path.open("rb") as file:
             properties = file.read(1 << 20).partition(_ASF_PROPERTIES)[2]
         return int.from_bytes(properties[24:32], "little")
 
     def _packets(self, container: Any, stream: Any) -> Iterator[Any]:
-        """Those of all streams, since the header's duration may be the sound's."""
+        """Yield the packets of every stream, since the duration in the header may be that of the sound."""
         try:
             yield from container.demux()
         except av.FFmpegError as error:

@@ -22,28 +22,31 @@ _COUNT = r"[0-9]{1,3}(?:\.0)?"
 
 
 def from_names(cells: pd.Series, notes: list[str]) -> pd.DataFrame:
-    """`labels` and `unknown` for each cell. In a list, `bubbles?` is unknown."""
+    """Read a column of label names into the columns `labels` and `unknown`, which hold tuples of names.
+
+    A cell may list several names, as in `ulcer;bubbles?`. In such a list, a question mark means unknown.
+    """
+    # Each distinct cell is parsed once, since a large manifest has few of them.
     parts = {cell: [part.strip() for part in cell.split(";") if part.strip()] for cell in cells.unique()}
-    doubted = {part for cell, names in parts.items() if ";" in cell for part in names if part.endswith("?")}
-    names = (part.rstrip("? ") if part in doubted else part for cell in cells.tolist() for part in parts[cell])
-    spelling = common_spellings(list(names), "the label column", notes)
+    in_lists = {part for cell, names in parts.items() if ";" in cell for part in names}
+    doubted = {part: part.rstrip("? ") for part in in_lists if part.endswith("?")}
+    every_mention = [doubted.get(part, part) for cell in cells.tolist() for part in parts[cell]]
+    spelling = common_spellings(every_mention, "the label column", notes)
 
     def spelt(names: list[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(spelling.get(name, name) for name in names if name))
 
-    labels = {cell: spelt([part for part in names if part not in doubted]) for cell, names in parts.items()}
-    unknown = {cell: spelt([part.rstrip("? ") for part in names if part in doubted]) for cell, names in parts.items()}
-    classes = {name.casefold() for names in labels.values() for name in names}
-    if joined := [cell for cell in parts if ";" not in cell and _joins_classes(cell, classes)]:
-        notes.append(
-            f"Warning: {first_few(map(repr, joined))} is read as one class. If it means several labels, put ; between "
-            "them, and use experiments/multilabel.yaml to learn them all."
-        )
+    labels = {}
+    unknown = {}
+    for cell, names in parts.items():
+        labels[cell] = spelt([name for name in names if name not in doubted])
+        unknown[cell] = spelt([doubted[name] for name in names if name in doubted])
+    _warn_of_joined_classes(labels, notes)
     return pd.DataFrame({"labels": cells.map(labels.get), "unknown": cells.map(unknown.get)}, dtype=object)
 
 
 def mark_columns(rows: pd.DataFrame, keys: Sequence[str], counts: bool) -> list[str]:
-    """Those of the columns that hold marks, or with `counts` also how many lesions a frame has.
+    """Return the `keys` of the columns that hold marks such as 1 and 0. With `counts`, small numbers are marks too.
 
     A few other values do not rule a column out, so that a slip is refused instead of losing the class.
     """
@@ -57,37 +60,59 @@ def mark_columns(rows: pd.DataFrame, keys: Sequence[str], counts: bool) -> list[
 
 
 def from_marks(file: Path, sheet: Sheet, keys: Sequence[str], counts: bool, notes: list[str]) -> pd.DataFrame:
-    """`labels` and `unknown` for each row. A row that marks nothing is normal, unless a column says which are."""
+    """Read one column of marks for each label into the columns `labels` and `unknown`.
+
+    A row that marks no label gets the `label` normal, unless the sheet has a column for normal frames.
+    """
     names = [sheet.headers[key] for key in keys]
     marks = np.column_stack([_marks(file, sheet.rows[key], sheet.headers[key], counts) for key in keys])
+    present = marks == PRESENT
+    unknown = marks == UNKNOWN
     found = pd.DataFrame(
-        {"labels": names_where(marks == PRESENT, names), "unknown": names_where(marks == UNKNOWN, names)},
-        sheet.rows.index,
+        {"labels": names_where(present, names), "unknown": names_where(unknown, names)}, sheet.rows.index
     )
     notes.append(f"{file.name}: the columns {first_few(names, 30)} are read as labels.")
-    clear = ~(marks == PRESENT).any(1) & (marks == ABSENT).any(1)
-    for key in {"unlabeled", "unlabelled"} & set(sheet.headers):  # Roboflow's
+
+    clear = ~present.any(1) & (marks == ABSENT).any(1)
+    for key in {"unlabeled", "unlabelled"} & set(sheet.headers):  # Roboflow's mark for a frame that nobody judged
         clear &= (sheet.rows[key] != "1").to_numpy()
-    if clear.any() and not any(name.lower().startswith(("normal", "healthy")) for name in names):
+    has_normal_column = any(name.lower().startswith(("normal", "healthy")) for name in names)
+    if clear.any() and not has_normal_column:
         found["label"] = np.where(clear, "normal", "")
-        unsure = int((clear & (marks == UNKNOWN).any(1)).sum())
-        doubt = f" In {unsure:,} of them some label is unknown." if unsure else ""
-        notes.append(f"{clear.sum():,} rows mark no label, and are read as normal.{doubt}")
+        note = f"{clear.sum():,} rows mark no label, and are read as normal."
+        unsure = int((clear & unknown.any(1)).sum())
+        if unsure:
+            note += f" In {unsure:,} of them some label is unknown."
+        notes.append(note)
     return found
 
 
 def _marks(file: Path, cells: pd.Series, header: str, counts: bool) -> np.ndarray:
+    """Return PRESENT, ABSENT or UNKNOWN for each cell of one label's column."""
     marks = cells.str.lower().map(_MARKS).astype(float)
     if counts:
         marks = marks.mask(marks.isna() & cells.str.fullmatch(_COUNT), PRESENT)
-    if (wrong := marks.isna() & (cells != "")).any():
+    wrong = marks.isna() & (cells != "")
+    if wrong.any():
         row = wrong.idxmax()
         raise InputError(
             f"{file}, row {row}: {header} is {cells[row]!r}. Write 1, 0 or ?, or name the columns that are labels "
             'with --data.columns, as in {"label": "ulcer;polyp"}.'
         )
     # People write 1 or nothing, or they write 1 or 0 and leave out what they did not judge.
-    return marks.fillna(UNKNOWN if (marks == ABSENT).any() and not counts else ABSENT).to_numpy(np.int8)
+    blank_is_unknown = (marks == ABSENT).any() and not counts
+    return marks.fillna(UNKNOWN if blank_is_unknown else ABSENT).to_numpy(np.int8)
+
+
+def _warn_of_joined_classes(labels: dict[str, tuple[str, ...]], notes: list[str]) -> None:
+    """Warn of cells such as `ulcer, polyp`, which look like a list but have another separator."""
+    classes = {name.casefold() for names in labels.values() for name in names}
+    joined = [cell for cell in labels if ";" not in cell and _joins_classes(cell, classes)]
+    if joined:
+        notes.append(
+            f"Warning: {first_few(map(repr, joined))} is read as one class. If it means several labels, put ; between "
+            "them, and use experiments/multilabel.yaml to learn them all."
+        )
 
 
 def _joins_classes(cell: str, classes: set[str]) -> bool:

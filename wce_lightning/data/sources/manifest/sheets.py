@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import pandas as pd
@@ -26,59 +27,70 @@ IsHeader = Callable[[list[str]], int]  # how well a row's column keys fit; 0 for
 
 @dataclass(frozen=True)
 class Sheet:
+    """One table of a file, with every cell as text."""
+
     rows: pd.DataFrame  # text under column keys, indexed by row number
     headers: dict[str, str]  # each key as the file spells it
     skipped: list[str]  # the columns without a header, and the other sheets, that hold something
 
 
+class _Header(NamedTuple):
+    position: int  # of its row, from 0
+    keys: list[str]
+
+
 def column_key(name: str) -> str:
+    """Return the spelling by which headers are compared: `Frame Name` becomes `frame_name`."""
     return re.sub(r"[\s_-]+", "_", composed(name).strip().lower())
 
 
 def read_sheet(file: Path, required: Sequence[str]) -> pd.DataFrame:
-    """The rows under the header that has the `required` columns, as text, indexed by row number."""
-    return find_sheet(
-        file, set(required).issubset, f"the columns {first_few(required)}. Add one above the first frame"
-    ).rows
+    """Return the rows under the header that has the `required` columns, as text, indexed by row number."""
+    wanted = f"the columns {first_few(required)}. Add one above the first frame"
+    return find_sheet(file, set(required).issubset, wanted).rows
 
 
 def has_columns(file: Path, required: Sequence[str]) -> bool:
+    """Return whether the file is a table whose header has all the `required` column keys."""
     return bool(header_of(file, set(required).issubset))
 
 
 def header_of(file: Path, is_header: IsHeader) -> list[str]:
-    """The keys of the file's header, or none if it has no such header or is no table."""
+    """Return the keys of the header that `is_header` accepts. A file that has none, or is no table, gives no keys."""
     try:
-        return max((keys for _, keys in _headers(_heads(file), is_header).values()), key=len, default=[])
+        headers = _best_headers(_first_rows(file), is_header)
     except InputError:
         return []
+    return max((header.keys for header in headers.values()), key=len, default=[])
 
 
 def find_sheet(file: Path, is_header: IsHeader, wanted: str) -> Sheet:
-    """The one table of the file with such a header. `wanted` ends the message if there is none."""
-    heads = _heads(file)
-    if not (found := _headers(heads, is_header)):
+    """Return the file's one table whose header `is_header` accepts.
+
+    `wanted` describes such a header, for the message that a file without one gets.
+    """
+    readings = _first_rows(file)
+    headers = _best_headers(readings, is_header)
+    if not headers:
         raise InputError(f"{file} has no header row with {wanted}.")
     if file.suffix.lower() == ".xlsx":
-        sheets = {name: _sheet(file, rows, found[name][0]) for name, rows in _workbook(file, list(found))}
-        # A sheet of totals can repeat the header, but it lists no files.
-        listing = [name for name, sheet in sheets.items() if _lists_files(sheet.rows)] or list(sheets)
-        if len(listing) > 1:
-            raise InputError(f"{file} has a frame table on the sheets {first_few(listing)}. Keep one of them.")
-        sheet = sheets[listing[0]]
-        sheet.skipped.extend(f"the sheet {name}" for name, rows in heads.items() if rows and name != listing[0])
+        sheet = _workbook_sheet(file, readings, headers)
     else:  # of the separators that fit, the true one gives the most columns
-        separator = max(found, key=lambda one: len(found[one][1]))
-        sheet = _sheet(file, _text_rows(file, separator), found[separator][0])
+        separator = max(headers, key=lambda separator: len(headers[separator].keys))
+        sheet = _sheet(file, _text_rows(file, separator), headers[separator].position)
     if sheet.rows.empty:
         raise InputError(f"{file} has a header but no rows. Add one row for each frame.")
     return sheet
 
 
 def whole_numbers(file: Path, column: pd.Series) -> pd.Series:
-    """Digits without padding or a spreadsheet's `.0`. Empty cells stay empty; `1,000` and `1.000` are ambiguous."""
+    """Return a column's whole numbers as text, without leading zeros or a spreadsheet's `.0`.
+
+    Empty cells stay empty. Anything else is refused, including the ambiguous `1,000` and `1.000`.
+    """
     digits = column.str.extract(r"^0*([0-9]{1,15})(?:[.,]0{0,2})?$")[0]
-    if (wrong := digits.isna() & (column != "")).any():
+    wrong = digits.isna() & (column != "")
+    if wrong.any():
         row = wrong.idxmax()
         raise InputError(f"{file}, row {row}: {column.name} is {column[row]!r}. Write a whole number.")
     return digits.fillna("")
@@ -86,6 +98,7 @@ def whole_numbers(file: Path, column: pd.Series) -> pd.Series:
 
 @contextmanager
 def _reading(file: Path) -> Iterator[None]:
+    """Turn the errors of reading a table into a message with a remedy."""
     try:
         yield
     except UnicodeError as error:
@@ -94,30 +107,56 @@ def _reading(file: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {file} as a table ({error}). Save it as CSV or xlsx.") from error
 
 
-def _heads(file: Path) -> dict[str, Rows]:
-    """The first rows of each sheet of a workbook, or of the text under each separator."""
+def _first_rows(file: Path) -> dict[str, Rows]:
+    """Return the first rows in each reading of the file: each sheet of a workbook, or each separator of a text."""
     with _reading(file):
         if file.suffix.lower() == ".xlsx":
             book = pd.read_excel(file, None, header=None, dtype=str, keep_default_na=False, nrows=_HEADER_WITHIN)
             return {str(name): sheet.fillna("").to_numpy().tolist() for name, sheet in book.items()}
         with file.open(encoding="utf-8-sig") as text:
             lines = list(islice(text, _HEADER_WITHIN))
-        separators = [one for one in ",;\t|" if one == "," or one in "".join(lines)]  # one column has none
-        return {one: list(csv.reader(lines, delimiter=one, skipinitialspace=True)) for one in separators}
+        # The comma is always tried, since a table of one column has no separator at all.
+        separators = [",", *(separator for separator in ";\t|" if separator in "".join(lines))]
+        return {
+            separator: list(csv.reader(lines, delimiter=separator, skipinitialspace=True)) for separator in separators
+        }
 
 
-def _headers(heads: dict[str, Rows], is_header: IsHeader) -> dict[str, tuple[int, list[str]]]:
-    """The position and keys of the header, in the readings where it fits best. A title can look like a poor one."""
-    found = {}
-    for name, rows in heads.items():
-        keyed = [(position, [column_key(cell) for cell in row]) for position, row in enumerate(rows)]
-        found[name] = max(keyed, key=lambda row: (is_header(row[1]), sum(map(bool, row[1]))), default=(0, []))
-    best = max((is_header(keys) for _, keys in found.values()), default=0)
-    return {name: header for name, header in found.items() if 0 < is_header(header[1]) == best}
+def _best_headers(readings: dict[str, Rows], is_header: IsHeader) -> dict[str, _Header]:
+    """Return the header of each reading in which it fits best.
+
+    The first row that fits is not always the header, since a title above it can look like a poor one.
+    """
+
+    def merit(header: _Header) -> tuple[int, int]:
+        named_columns = sum(1 for key in header.keys if key)
+        return is_header(header.keys), named_columns
+
+    headers = {}
+    for name, rows in readings.items():
+        candidates = [_Header(position, [column_key(cell) for cell in row]) for position, row in enumerate(rows)]
+        headers[name] = max(candidates, key=merit, default=_Header(0, []))
+    best_fit = max((is_header(header.keys) for header in headers.values()), default=0)
+    if not best_fit:
+        return {}
+    return {name: header for name, header in headers.items() if is_header(header.keys) == best_fit}
+
+
+def _workbook_sheet(file: Path, readings: dict[str, Rows], headers: dict[str, _Header]) -> Sheet:
+    """Return the one sheet that holds the table, with the workbook's other sheets named as skipped."""
+    sheets = {name: _sheet(file, rows, headers[name].position) for name, rows in _workbook(file, list(headers))}
+    # A sheet of totals can repeat the header, but it lists no files.
+    candidates = [name for name, sheet in sheets.items() if _lists_files(sheet.rows)] or list(sheets)
+    if len(candidates) > 1:
+        raise InputError(f"{file} has a frame table on the sheets {first_few(candidates)}. Keep one of them.")
+    chosen = candidates[0]
+    sheet = sheets[chosen]
+    sheet.skipped.extend(f"the sheet {name}" for name, rows in readings.items() if rows and name != chosen)
+    return sheet
 
 
 def _workbook(file: Path, names: list[str]) -> Iterator[tuple[str, Rows]]:
-    """A cell that is merged downwards counts for each of its rows."""
+    """Yield the name and the rows of each named sheet. A cell that is merged downwards fills each of its rows."""
     with _reading(file), pd.ExcelFile(file, "openpyxl", engine_kwargs={"read_only": False}) as book:
         for name in names:
             rows = book.parse(name, header=None, dtype=str, keep_default_na=False).fillna("").to_numpy().tolist()
@@ -131,7 +170,7 @@ def _workbook(file: Path, names: list[str]) -> Iterator[tuple[str, Rows]]:
 
 
 def _text_rows(file: Path, separator: str) -> Rows:
-    """Refuses a quote that runs on: to the end of the file, or over lines that name other files."""
+    """Return a text file's rows. A quote that runs to the file's end, or over lines that name files, is refused."""
     with _reading(file):
         lines = io.StringIO(file.read_text(encoding="utf-8-sig"))
     reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
@@ -143,7 +182,8 @@ def _text_rows(file: Path, separator: str) -> Rows:
         for row in reader:
             if row == [_END]:
                 return rows
-            if reader.line_num > line + 1 and any(_END in cell or swallowed.search(cell) for cell in row):
+            spans_lines = reader.line_num > line + 1
+            if spans_lines and any(_END in cell or swallowed.search(cell) for cell in row):
                 break
             rows.append(row)
             line = reader.line_num
@@ -151,8 +191,10 @@ def _text_rows(file: Path, separator: str) -> Rows:
 
 
 def _sheet(file: Path, rows: Rows, start: int) -> Sheet:
+    """Return the table whose header is `rows[start]`, without empty rows and repeats of the header."""
     keys = [column_key(name) for name in rows[start]]
-    if repeated := sorted({key for key in keys if key and keys.count(key) > 1}):
+    repeated = sorted({key for key in keys if key and keys.count(key) > 1})
+    if repeated:
         raise InputError(f"{file} has more than one column called {first_few(repeated)}. Rename or remove one.")
     body = {}
     for number, row in enumerate(rows[start + 1 :], start + 2):
@@ -164,11 +206,11 @@ def _sheet(file: Path, rows: Rows, start: int) -> Sheet:
         if any(cells) and row != rows[start]:
             body[number] = cells[: len(keys)] + [""] * (len(keys) - len(cells))
     table = pd.DataFrame(list(body.values()), index=list(body), columns=keys, dtype=str)
-    nameless = [n for n, key in enumerate(keys) if not key and (table.iloc[:, n] != "").any()]
+    nameless = [position for position, key in enumerate(keys) if not key and (table.iloc[:, position] != "").any()]
     return Sheet(
-        table.loc[:, [bool(key) for key in keys]],
-        {key: name.strip() for key, name in zip(keys, rows[start], strict=True) if key},
-        [f"column {position + 1} (no header)" for position in nameless],
+        rows=table.loc[:, [bool(key) for key in keys]],
+        headers={key: name.strip() for key, name in zip(keys, rows[start], strict=True) if key},
+        skipped=[f"column {position + 1} (no header)" for position in nameless],
     )
 
 

@@ -22,22 +22,22 @@ TITLES = {  # from the set's own Readme.md
 
 
 def matches(root: Path) -> bool:
+    """Return whether `root` holds CrohnIPI's table of labels."""
     return LABEL_FILE in entries(root)
 
 
 def read(root: Path, columns: Mapping[str, str | None] | None = None) -> FrameTable:
-    file, locate = entries(root)[LABEL_FILE], Locator(root)
+    """Read the frames with their official folds. `columns` maps our column names to the table's headers."""
+    file = entries(root)[LABEL_FILE]
+    locate = Locator(root)
     manifest = open_manifest(file, columns)
     manifest.rows["path"] = "imgs/" + manifest.rows["path"]
     rows = checked_rows(manifest, located(manifest, locate))
-    titles = {code: title for code, title in TITLES.items() if code in set(rows["label"])}
-    table = frame_table(
-        root,
-        rows,
-        "CrohnIPI",
-        [note for note in manifest.notes if not note.endswith("column 'Frame name' as path.")] + locate.notes,
-        [name for name in locate.files if name != file.name],
-        roles={code: "normal" if code == "N" else "lesion" for code in titles},
-        titles=titles,
-    )
+    labels = set(rows["label"])
+    titles = {code: title for code, title in TITLES.items() if code in labels}
+    roles = {code: "normal" if code == "N" else "lesion" for code in titles}
+    # The set's own header for paths is no news to the user.
+    notes = [note for note in manifest.notes if not note.endswith("column 'Frame name' as path.")]
+    files = [name for name in locate.files if name != file.name]
+    table = frame_table(root, rows, "CrohnIPI", notes + locate.notes, files, roles=roles, titles=titles)
     return replace(table, mapped=manifest.mapped)

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -12,24 +13,34 @@ from wce_lightning.errors import InputError
 _FRAME = re.compile(r"fold[-_ ]?([0-9]+)/(train|val)/(([^/]+)/.+)", re.IGNORECASE)
 
 
+class _Row(NamedTuple):
+    path: str
+    label: str
+    fold: str
+
+
 def matches(root: Path) -> bool:
+    """Return whether `root` holds a fold's folder with both `train/` and `val/`."""
     folds = [path for name, path in entries(root).items() if re.fullmatch(r"fold[-_ ]?[0-9]+", name)]
     return any({"train", "val"} <= set(entries(fold)) for fold in folds)
 
 
 def read(root: Path) -> FrameTable:
-    """Every fold holds a copy of every frame. The table keeps the copy that is tested."""
-    images = [file for file in find_files(root) if not file.endswith(("/train.txt", "/val.txt"))]
-    kept: dict[str, tuple[str, str, str]] = {}
-    for image in images:
-        if is_image(image) and (match := _FRAME.fullmatch(image)):
-            fold, part, name, label = match.groups()
-            if part.lower() == "train":
-                kept.setdefault(name, (image, label, "train"))
-            elif name in kept and kept[name][2] != "train":
-                raise InputError(f"In {root}, two folds test {name}: {kept[name][0]} and {image}. Remove one.")
-            else:
-                kept[name] = (image, label, str(int(fold)))
-    rows = pd.DataFrame(list(kept.values()), columns=["path", "label", "fold"])
-    strays = [image for image in images if not (is_image(image) and _FRAME.fullmatch(image))]
+    """Read each frame once. Every fold holds a copy of every frame, and the table keeps the copy that is tested."""
+    files = [file for file in find_files(root) if not file.endswith(("/train.txt", "/val.txt"))]
+    kept: dict[str, _Row] = {}
+    strays = []
+    for file in files:
+        match = _FRAME.fullmatch(file)
+        if not match or not is_image(file):
+            strays.append(file)
+            continue
+        fold, part, name, label = match.groups()
+        if part.lower() == "train":
+            kept.setdefault(name, _Row(file, label, "train"))
+        elif name in kept and kept[name].fold != "train":
+            raise InputError(f"In {root}, two folds test {name}: {kept[name].path} and {file}. Remove one.")
+        else:
+            kept[name] = _Row(file, label, str(int(fold)))
+    rows = pd.DataFrame(list(kept.values()), columns=list(_Row._fields))
     return frame_table(root, rows, "DSCL fold folders", images=strays)

@@ -11,13 +11,19 @@ from wce_lightning.data.table import ROLE_NAMES, FrameTable, frame_table
 
 
 def matches(root: Path) -> bool:
+    """Return whether a split folder of `root` holds a `_classes.csv`."""
     return bool(_tables(root))
 
 
 def read(root: Path) -> FrameTable:
-    parts, notes, tables = [], [], _tables(root)
+    """Read the frames of every split folder, and keep the export's split."""
+    tables = _tables(root)
+    parts = []
+    notes = []
     for file in tables:
-        manifest, locate, folder = open_manifest(file), Locator(file.parent), file.parent.name
+        folder = file.parent.name
+        manifest = open_manifest(file)
+        locate = Locator(file.parent)
         rows = checked_rows(manifest, located(manifest, locate))
         parts.append(rows.assign(path=f"{folder}/" + rows["path"], fold=ROLE_NAMES[folder.lower()]))
         notes += [f"{folder}/: {note}" for note in manifest.notes + locate.notes]
