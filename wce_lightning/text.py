@@ -19,31 +19,36 @@ _LATEX = {
 
 
 def slug(name: str) -> str:
-    """A reversible spelling that is safe as a file name and as a metric key."""
+    """Return a spelling of `name` that is safe as a file name and as a metric key. `unquote` reverses it."""
     return quote(name, safe="").replace(".", "%2E")
 
 
 def cell(text: str) -> str:
-    """Put the apostrophe that spreadsheets know before text that they would run as a formula."""
+    """Return text for a CSV cell, with an apostrophe before anything that a spreadsheet would run as a formula."""
     return "'" + text if text.startswith(_FORMULA_START) else text
 
 
 def uncell(text: str) -> str:
+    """Remove the apostrophe that `cell` added."""
     return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_START) else text
 
 
 def one_line(text: str) -> str:
-    """Line breaks, tabs and other control characters become a space, since they would end a table's row."""
+    """Replace line breaks, tabs and other control characters by a space, since they would end a table's row."""
     return re.sub(r"[\x00-\x1f\x7f\x85\u2028\u2029]+", " ", text)
 
 
 def latex(text: str) -> str:
+    """Return the text on one line, escaped so that LaTeX prints it as it is."""
     return "".join(_LATEX.get(char, char) for char in one_line(text))
 
 
 def markdown(text: str) -> str:
+    """Return the text on one line, escaped so that Markdown shows it as it is."""
     return re.sub(r"([\\`*_|<>\[\]$&~])", r"\\\1", one_line(text))
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Return a count with its noun, such as "1 frame" or "1,200 frames"."""
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"

@@ -25,21 +25,26 @@ def few_shot_scores(
     unseen: Collection[str] = (),
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Mean scores over episodes that hold every class. `labels` index `classes`."""
+    """Return the mean scores of few-shot episodes, each of which holds every class.
+
+    `labels` index `classes`. A query takes the class of the `nearest` support frame, or of the nearest class `mean`,
+    as `rule` says. The classes that training left `unseen` also get a recall of their own.
+    """
     support, queries = draw_episodes(labels, groups, classes, shots, episodes, seed)
-    blocks = (slice(start, start + _BLOCK) for start in range(0, episodes, _BLOCK))
-    predicted = np.concatenate(
-        [classify(embeddings[support[rows]], embeddings[queries[rows]], rule) for rows in blocks]
-    )
-    return episode_scores(predicted, classes, unseen)
+    predicted = []
+    for start in range(0, episodes, _BLOCK):
+        block = slice(start, start + _BLOCK)
+        predicted.append(classify(embeddings[support[block]], embeddings[queries[block]], rule))
+    return episode_scores(np.concatenate(predicted), classes, unseen)
 
 
 def draw_episodes(
     labels: np.ndarray, groups: np.ndarray, classes: Sequence[str], shots: int, episodes: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of the support `[E, C, shots]` and of the queries `[E, C, 15]`, which share no group.
+    """Return the rows of each episode's support, `[E, C, shots]`, and of its queries, `[E, C, 15]`.
 
-    A class with fewer than 15 frames on the query side repeats them, so that all classes weigh the same.
+    Support and queries share no group. A class with fewer than 15 frames on the query side repeats them, so that all
+    classes weigh the same.
     """
     rng = np.random.default_rng((seed, shots))
     codes = pd.factorize(groups, sort=True)[0]
@@ -49,27 +54,34 @@ def draw_episodes(
     support, queries = [], []
     for label in range(len(classes)):
         rows = np.flatnonzero(labels == label)
-        side = supporting[:, codes[rows]]
+        on_support_side = supporting[:, codes[rows]]  # [E, frames of this class]
         # Query frames sort to the front and support frames to the back, each in random order.
-        order = rows[np.argsort(rng.random(side.shape, np.float32) + 2 * side.astype(np.float32), axis=1)]
+        sort_keys = rng.random(on_support_side.shape, np.float32) + 2 * on_support_side.astype(np.float32)
+        order = rows[np.argsort(sort_keys, axis=1)]
         support.append(order[:, -shots:])
-        queries.append(np.take_along_axis(order, np.arange(QUERIES) % (~side).sum(1, keepdims=True), 1))
+        query_frames = (~on_support_side).sum(1, keepdims=True)
+        queries.append(np.take_along_axis(order, np.arange(QUERIES) % query_frames, 1))
     return np.stack(support, 1), np.stack(queries, 1)
 
 
 def classify(support: np.ndarray, queries: np.ndarray, rule: Rule) -> np.ndarray:
-    """From `[E, C, shots, D]` and `[E, C, Q, D]` to the class given to each query, `[E, C, Q]`."""
+    """Return the class `[E, C, Q]` given to each of the queries `[E, C, Q, D]` by the support `[E, C, shots, D]`."""
     if rule == "mean":
         support = support.mean(2, keepdims=True)
     episodes, _, shots, width = support.shape
     examples = support.reshape(episodes, -1, width)
     products = queries.reshape(episodes, -1, width) @ examples.transpose(0, 2, 1)
-    nearest = ((examples**2).sum(2)[:, None] - 2 * products).argmin(2)
+    distances = (examples**2).sum(2)[:, None] - 2 * products  # squared, less the query's own length, which is constant
+    nearest = distances.argmin(2)
     return nearest.reshape(queries.shape[:3]) // shots
 
 
 def episode_scores(predicted: np.ndarray, classes: Sequence[str], unseen: Collection[str]) -> dict[str, Any]:
-    """Precision, recall and F1 are means over classes, then episodes. A class never called has precision 0."""
+    """Return the scores of the classes `[E, C, Q]` that were given to each class's queries.
+
+    Precision, recall and F1 are means over classes, and then over episodes. A class that is never called has a
+    precision of 0. The 95% `interval` of the accuracy has episodes as its unit.
+    """
     episodes, count, queries = predicted.shape
     hits = (predicted == np.arange(count)[:, None]).sum(2)
     called = np.array([np.bincount(episode.ravel(), minlength=count) for episode in predicted])
@@ -91,14 +103,17 @@ def episode_scores(predicted: np.ndarray, classes: Sequence[str], unseen: Collec
 def _divide_groups(
     counts: np.ndarray, classes: Sequence[str], shots: int, episodes: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """For each episode, which groups give support. `counts` is `[groups, classes]`."""
-    totals, spread = counts.sum(0), (counts > 0).sum(0)
+    """Return a mask `[episodes, groups]` of the groups that give support. `counts` is `[groups, classes]`."""
+    totals = counts.sum(0)
+    group_counts = (counts > 0).sum(0)
     smallest = np.where(counts > 0, counts, np.inf).min(0)
     sizes = [
-        f"{name} has {total:.0f} frames in {n} groups" for name, total, n in zip(classes, totals, spread, strict=True)
+        f"{name} has {total:.0f} frames in {count} groups"
+        for name, total, count in zip(classes, totals, group_counts, strict=True)
     ]
     remedy = "Lower --shots, or name the other classes with --classes."
-    if (short := totals - smallest < shots).any():
+    short = totals - smallest < shots
+    if short.any():
         raise InputError(
             f"{shots} shots need {shots} frames of each class, and a query from another group, but "
             f"{first_few(np.array(sizes)[short])}. {remedy}"
@@ -107,10 +122,11 @@ def _divide_groups(
     for _ in range(_TRIES):
         sides = rng.random((episodes, len(counts))) < 0.5
         available = sides @ counts
-        found += list(sides[((available >= shots) & (available < totals)).all(1)])
+        usable = ((available >= shots) & (available < totals)).all(1)
+        found += list(sides[usable])
         if len(found) >= episodes:
             return np.array(found[:episodes])
     raise InputError(
         f"The groups cannot be divided so that every class has {shots} support frames on one side and a query "
-        f"on the other: {first_few(np.array(sizes)[np.argsort(spread)])}. {remedy}"
+        f"on the other: {first_few(np.array(sizes)[np.argsort(group_counts)])}. {remedy}"
     )

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 from scipy.special import stdtr, stdtrit
 from scipy.stats import norm, rankdata
 
@@ -21,28 +21,43 @@ Interval = list[float] | None
 
 
 def share_interval(right: np.ndarray, codes: np.ndarray) -> Interval:
-    """Of the mean of `right`. `codes` number the frames' groups, and fewer than two groups give None."""
+    """Return the 95% interval of the share of right answers, with groups as the unit.
+
+    `codes` numbers each frame's group. Fewer than two groups give None.
+    """
     return _share_ends(right, codes) if _several(codes) else None
 
 
 def auroc_with_interval(scores: np.ndarray, positive: np.ndarray, codes: np.ndarray) -> tuple[float | None, Interval]:
-    """The variance is DeLong's, summed within each group (Obuchowski, Biometrics 1997)."""
+    """Return the AUROC of `scores` for the mask `positive`, and its 95% interval with groups as the unit.
+
+    The variance is DeLong's, summed within each group (Obuchowski, Biometrics 1997). The AUROC is None without both
+    positive and negative frames, and the interval is None unless each kind comes from several groups.
+    """
     if positive.all() or not positive.any():
         return None, None
-    placed = _placements(scores, positive)
-    area, sides = float(placed[positive].mean()), [(placed[side], codes[side]) for side in (positive, ~positive)]
-    if not all(_several(side) for _, side in sides):
+    placements = _placements(scores, positive)
+    area = float(placements[positive].mean())
+    sides = [(placements[side], codes[side]) for side in (positive, ~positive)]
+    if not all(_several(side_codes) for _, side_codes in sides):
         return area, None
-    pulls = sum(np.bincount(side, right - area, codes.max() + 1) / len(right) for right, side in sides)
-    ends = np.array([wilson_ends(area, float(np.square(pulls).sum()), right, side) for right, side in sides])
+    influence = np.zeros(codes.max() + 1)  # of each group on the AUROC
+    for placed, side_codes in sides:
+        influence += np.bincount(side_codes, placed - area, len(influence)) / len(placed)
+    variance = float(np.square(influence).sum())
+    ends = np.array([wilson_ends(area, variance, placed, side_codes) for placed, side_codes in sides])
     return area, [float(ends[:, 0].min()), float(ends[:, 1].max())]
 
 
 def score_intervals(
     labels: np.ndarray, predicted: np.ndarray, groups: np.ndarray, classes: Sequence[str], seed: int = 0
 ) -> dict:
-    """Of the headline scores, and of `recall` by class. One group gives None."""
-    codes, right = pd.factorize(groups, sort=True)[0], labels == predicted
+    """Return the 95% intervals of accuracy, balanced accuracy, macro F1, kappa, MCC, and each class's `recall`.
+
+    An interval is None if its frames all come from one group, or if its score is undefined.
+    """
+    codes = pd.factorize(groups, sort=True)[0]
+    right = labels == predicted
     members = [labels == index for index in range(len(classes))]
     found: dict = {
         "accuracy": share_interval(right, codes),
@@ -51,53 +66,86 @@ def score_intervals(
     }
     if not _several(codes):
         return found
-    weights = np.vstack([np.ones(codes.max() + 1), resampled_groups(codes.max() + 1, seed)])
+
+    group_count = codes.max() + 1
+    weights = np.vstack([np.ones(group_count), resampled_groups(group_count, seed)])  # row 0 is the data as it is
     drawn = weighted_scores(labels, predicted, codes, len(classes), weights)
-
-    def ends(values: np.ndarray, rows: np.ndarray | slice = slice(None), lowest: int = 0) -> list[float]:
-        """`values[0]` is the score itself, which runs from `lowest` to 1."""
-        share = (values - lowest) / (1 - lowest)
-        found = wilson_ends(share[0], np.nanvar(share), right[rows], codes[rows])
-        return [lowest + (1 - lowest) * end for end in found]
-
     involved = [rows | (predicted == index) for index, rows in enumerate(members)]
-    for name, kind, frames in (("balanced_accuracy", "recall", members), ("macro_f1", "f1", involved)):
-        # A mean over classes is at least as unsure as its rarest ones make it.
-        present = [index for index, rows in enumerate(frames) if rows.any()]
-        margins = np.array([ends(drawn[kind][:, index], frames[index]) - drawn[kind][0, index] for index in present])
-        low, high = drawn[name][0] + np.array([-1, 1]) * np.sqrt((margins**2).sum(0)) / len(present)
-        whole = ends(drawn[name])
-        found[name] = [float(max(0, min(low, whole[0]))), float(min(1, max(high, whole[1])))]
-    return found | {name: ends(drawn[name], lowest=-1) for name in ("kappa", "mcc") if np.isfinite(drawn[name][0])}
+    found["balanced_accuracy"] = _class_mean_ends(drawn["balanced_accuracy"], drawn["recall"], members, right, codes)
+    found["macro_f1"] = _class_mean_ends(drawn["macro_f1"], drawn["f1"], involved, right, codes)
+    for name in ("kappa", "mcc"):
+        if np.isfinite(drawn[name][0]):
+            found[name] = _resampled_ends(drawn[name], right, codes, lowest=-1)
+    return found
+
+
+def _resampled_ends(values: np.ndarray, right: np.ndarray, codes: np.ndarray, lowest: int = 0) -> list[float]:
+    """Return the interval of a score that runs from `lowest` to 1. `values` is the score, then its resamples."""
+    span = 1 - lowest
+    shares = (values - lowest) / span
+    return [lowest + span * end for end in wilson_ends(shares[0], np.nanvar(shares), right, codes)]
+
+
+def _class_mean_ends(
+    means: np.ndarray, by_class: np.ndarray, class_rows: list[np.ndarray], right: np.ndarray, codes: np.ndarray
+) -> list[float]:
+    """Return the interval of a mean over classes, which is at least as unsure as its rarest classes make it.
+
+    `means` and `by_class` hold the scores in their first row, and then the resamples. `class_rows` holds for each
+    class the mask of the frames that its score depends on.
+    """
+    margins = []
+    for index, rows in enumerate(class_rows):
+        if rows.any():
+            ends = _resampled_ends(by_class[:, index], right[rows], codes[rows])
+            margins.append(np.array(ends) - by_class[0, index])
+    below, above = np.sqrt(np.square(margins).sum(0)) / len(margins)
+    low, high = _resampled_ends(means, right, codes)
+    return [float(max(0, min(means[0] - below, low))), float(min(1, max(means[0] + above, high)))]
 
 
 def paired_difference(
     labels: np.ndarray, first: np.ndarray, second: np.ndarray, groups: np.ndarray, seed: int = 0
 ) -> dict[str, dict]:
-    """`second` minus `first` in accuracy and balanced accuracy, with a 95% interval and a p-value.
+    """Return `second` minus `first` in accuracy and balanced accuracy, each with a 95% interval and a p-value.
 
-    Each holds the predicted classes, `[N]`, or `[seeds, N]` for a recipe trained several times. The p-value is
-    that of a two-sided permutation test which swaps the two group by group. The spread between seeds widens the
-    interval, and the p-value is then at least that of a t-test on both kinds of variation.
+    `first` and `second` hold predicted classes, `[N]`, or `[seeds, N]` for a recipe trained several times. The
+    p-value is that of a two-sided permutation test which swaps the two group by group. The spread between seeds
+    widens the interval, and the p-value is then at least that of a t-test on both kinds of variation.
     """
     codes = pd.factorize(groups, sort=True)[0]
     before, after = (np.atleast_2d(predicted) == labels for predicted in (first, second))
+    several_seeds = len(before) > 1 or len(after) > 1
+    gain = after.mean(0) - before.mean(0)
     result = {}
     for name, strata in (("accuracy", np.zeros_like(labels)), ("balanced_accuracy", labels)):
         sizes = np.bincount(strata)
         weight = 1 / (sizes[strata] * np.count_nonzero(sizes))
-        by_group, rng = np.bincount(codes, (after.mean(0) - before.mean(0)) * weight), np.random.default_rng(seed)
-        swapped = np.concatenate([rng.choice((-1, 1), (100, len(by_group))) @ by_group for _ in range(RESAMPLES // 20)])
-        p = float(((np.abs(swapped) >= abs(by_group.sum()) - 1e-12).sum() + 1) / (len(swapped) + 1))
         test = _t_test(before, after, weight, strata, codes)
-        result[name] = test | {"p": p if len(before) == len(after) == 1 else max(p, test["p"])}
+        p = _permutation_p(np.bincount(codes, gain * weight), seed)
+        if several_seeds:
+            p = max(p, test["p"])
+        result[name] = test | {"p": p}
     return result
 
 
+def _permutation_p(gain_by_group: np.ndarray, seed: int) -> float:
+    """Return how often the gains, with random signs, sum to as much as they do, in either direction."""
+    rng = np.random.default_rng(seed)
+    shape = (100, len(gain_by_group))  # of one block of signs, to bound the memory
+    sums = np.concatenate([rng.choice((-1, 1), shape) @ gain_by_group for _ in range(RESAMPLES // 20)])
+    as_extreme = (np.abs(sums) >= abs(gain_by_group.sum()) - 1e-12).sum()
+    return float((as_extreme + 1) / (len(sums) + 1))
+
+
 def paired_auroc(positive: np.ndarray, first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> dict:
-    """The same for the AUROC of the scores `[seeds, N]`, by DeLong's test with whole groups."""
+    """Return `second` minus `first` in AUROC, with a 95% interval and a p-value.
+
+    `first` and `second` hold scores `[seeds, N]`. The test is DeLong's, with whole groups as the unit.
+    """
     before, after = (np.array([_placements(scores, positive) for scores in seeds]) for seeds in (first, second))
-    sides, codes = positive.astype(int), pd.factorize(groups)[0]
+    sides = positive.astype(int)
+    codes = pd.factorize(groups)[0]
     # Each side's placements have the AUROC as their mean, so half of each gives it, with half of its deviation.
     test = _t_test(before, after, 0.5 / np.bincount(sides)[sides], sides, codes, deviations=2)
     return test if _several(codes) else test | {"p": None}
@@ -111,14 +159,26 @@ def _t_test(
     codes: np.ndarray,
     deviations: int = 1,
 ) -> dict:
-    """Of two weighted sums over frames, `[seeds, N]`, given how both groups and seeds vary."""
-    gain, sizes, count = after.mean(0) - before.mean(0), np.bincount(strata), _effective_groups(codes)
-    centred = deviations * (gain - (np.bincount(strata, gain) / sizes.clip(1))[strata])
+    """Return the difference of two scores with its interval and p-value, given how both groups and seeds vary.
+
+    A score is the sum over frames of `weight` times a row of `before` or `after`, which are `[seeds, N]`. Each frame
+    deviates from the mean of its stratum, and `deviations` scales that.
+    """
+    gain = after.mean(0) - before.mean(0)
+    sizes = np.bincount(strata)
+    stratum_means = np.bincount(strata, gain) / sizes.clip(1)
+    centred = deviations * (gain - stratum_means[strata])
+    between_groups = np.square(np.bincount(codes, centred * weight)).sum()
     # The floor is one frame's worth in each stratum, so that two runs that agree are not called equal for sure.
-    between = max(np.square(np.bincount(codes, centred * weight)).sum(), (weight**2 / sizes[strata]).sum())
-    parts = [(between * count / (count - 1), count - 1), *_seed_variance(before @ weight, after @ weight)]
-    difference, error = float(gain @ weight), np.sqrt(sum(part for part, _ in parts))
-    freedom = error**4 / sum(part**2 / its_freedom for part, its_freedom in parts)  # Satterthwaite's
+    floor = (weight**2 / sizes[strata]).sum()
+    groups = _effective_groups(codes)
+    group_variance = max(between_groups, floor) * groups / (groups - 1)
+
+    # Each part is a variance with its degrees of freedom.
+    parts = [(group_variance, groups - 1), *_seed_variance(before @ weight, after @ weight)]
+    error = np.sqrt(sum(variance for variance, _ in parts))
+    freedom = error**4 / sum(variance**2 / its_freedom for variance, its_freedom in parts)  # Satterthwaite's
+    difference = float(gain @ weight)
     margin = float(stdtrit(freedom, 0.975) * error)
     return {
         "difference": difference,
@@ -128,7 +188,10 @@ def _t_test(
 
 
 def resampled_groups(count: int, seed: int) -> np.ndarray:
-    """`[draws, count]`: how often each group is drawn. Very many groups get fewer draws, to bound the memory."""
+    """Return how often each of `count` groups is drawn in each bootstrap sample, `[draws, count]`.
+
+    Very many groups get fewer draws, to bound the memory.
+    """
     draws = int(np.clip(20_000_000 // count, min(100, RESAMPLES), RESAMPLES))
     return np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), draws)
 
@@ -136,17 +199,28 @@ def resampled_groups(count: int, seed: int) -> np.ndarray:
 def weighted_scores(
     labels: np.ndarray, predicted: np.ndarray, codes: np.ndarray, classes: int, weights: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Scores with the groups repeated as in each row of `weights`. All follow from three counts for each class."""
-    kinds = ((labels == predicted, labels), (np.ones(len(labels)), labels), (np.ones(len(labels)), predicted))
-    shape = (classes, weights.shape[1])
-    table = vstack([csr_array((values.astype(float), (column, codes)), shape=shape) for values, column in kinds])
-    hits, true, called = np.split((table @ weights.T).T, 3, axis=1)
+    """Return the scores with the groups repeated as each row of `weights`, `[draws, groups]`, says.
+
+    `recall` and `f1` are `[draws, classes]`, and the others `[draws]`. All follow from three counts for each class:
+    its hits, its true frames, and the frames that were called by its name.
+    """
+    by_draw = np.ascontiguousarray(weights.T, float)
+
+    def count_by_class(counted: np.ndarray, class_numbers: np.ndarray) -> np.ndarray:
+        by_group = csr_array((counted.astype(float), (class_numbers, codes)), shape=(classes, weights.shape[1]))
+        return np.asarray((by_group @ by_draw).T)
+
+    every_frame = np.ones(len(labels))
+    hits = count_by_class(labels == predicted, labels)
+    true = count_by_class(every_frame, labels)
+    called = count_by_class(every_frame, predicted)
     total = true.sum(1)
     chance = (true * called).sum(1)
     excess = hits.sum(1) * total - chance
     with np.errstate(invalid="ignore", divide="ignore"):
         spread = np.sqrt((total**2 - (true**2).sum(1)) * (total**2 - (called**2).sum(1)))
-        recall, f1 = hits / true, 2 * hits / (true + called)
+        recall = hits / true
+        f1 = 2 * hits / (true + called)
         return {
             "balanced_accuracy": np.nanmean(recall, 1),
             "macro_f1": np.nanmean(f1, 1),
@@ -158,7 +232,7 @@ def weighted_scores(
 
 
 def _placements(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
-    """For each frame, the share of the other side that it is in the right order with."""
+    """Return for each frame the share of the other side's frames that its score puts in the right order."""
     placed = rankdata(scores)
     placed[positive] = (placed[positive] - rankdata(scores[positive])) / (~positive).sum()
     placed[~positive] = 1 - (placed[~positive] - rankdata(scores[~positive])) / positive.sum()
@@ -166,8 +240,12 @@ def _placements(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
 
 
 def _seed_variance(first: np.ndarray, second: np.ndarray) -> list[tuple[float, float]]:
-    """Of the difference of two means, with its degrees of freedom. A lone seed is taken to vary like the others."""
-    if not (freedom := len(first) + len(second) - 2):
+    """Return the variance of the difference of two means over seeds, paired with its degrees of freedom.
+
+    A lone seed is taken to vary like the seeds of the other side. With one seed on each side, the list is empty.
+    """
+    freedom = len(first) + len(second) - 2
+    if not freedom:
         return []
     pooled = (len(first) * first.var() + len(second) * second.var()) / freedom
     return [(pooled * (1 / len(first) + 1 / len(second)), freedom)]
@@ -175,29 +253,39 @@ def _seed_variance(first: np.ndarray, second: np.ndarray) -> list[tuple[float, f
 
 def _share_ends(right: np.ndarray, codes: np.ndarray) -> list[float]:
     share = float(right.mean())
-    between = np.square(np.bincount(codes, right - share)).sum() / len(right) ** 2
-    return wilson_ends(share, max(between, share * (1 - share) / len(right)), right, codes)
+    between_groups = np.square(np.bincount(codes, right - share)).sum() / len(right) ** 2
+    binomial = share * (1 - share) / len(right)
+    return wilson_ends(share, max(between_groups, binomial), right, codes)
 
 
 def wilson_ends(share: float, variance: float, right: np.ndarray, codes: np.ndarray) -> list[float]:
-    """For a score from 0 to 1 with this variance between groups. `right` says how right each of its frames is."""
+    """Return the 95% interval of a score `share`, from 0 to 1, that has this `variance` between groups.
+
+    `right` says how right each of the score's frames is, from 0 to 1, and `codes` numbers their groups.
+    """
     groups = _effective_groups(codes)
-    telling = min(len(np.unique(codes[right < 1])), len(np.unique(codes[right > 0])))
     widened = variance * groups / (groups - 1) * (stdtrit(groups - 1, 0.975) / _Z) ** 2
+    # One over the number of independent frames that would vary as much.
     measured = min(widened / (share * (1 - share)), 1) if 0 < share < 1 else 1 / groups
-    pull = _Z**2 * (telling * measured + _PRIOR / groups) / (telling + _PRIOR)  # z squared over the effective count
-    centre, margin = share + pull / 2, np.sqrt(max(0, pull * share * (1 - share)) + pull**2 / 4)
-    return [
-        float(np.clip((centre + side * margin) / (1 + pull), *limit))
-        for side, limit in ((-1, (0, share)), (1, (share, 1)))
-    ]
+    # That measure is trusted as far as both mistakes and hits were seen in many groups.
+    groups_with_mistakes = len(np.unique(codes[right < 1]))
+    groups_with_hits = len(np.unique(codes[right > 0]))
+    trust = min(groups_with_mistakes, groups_with_hits)
+    pull = _Z**2 * (trust * measured + _PRIOR / groups) / (trust + _PRIOR)  # z squared over the effective count
+
+    centre = share + pull / 2
+    margin = np.sqrt(max(0, pull * share * (1 - share)) + pull**2 / 4)
+    low = np.clip((centre - margin) / (1 + pull), 0, share)
+    high = np.clip((centre + margin) / (1 + pull), share, 1)
+    return [float(low), float(high)]
 
 
 def _effective_groups(codes: np.ndarray) -> float:
-    """Groups of unequal size count as fewer, by Kish's rule."""
+    """Return the number of groups, and at least 2. Groups of unequal size count as fewer, by Kish's rule."""
     sizes = np.bincount(codes)
     return max(2.0, float(sizes.sum() ** 2 / (sizes**2).sum()))
 
 
 def _several(codes: np.ndarray) -> bool:
+    """Return whether the frames come from more than one group."""
     return len(codes) > 0 and codes.min() < codes.max()

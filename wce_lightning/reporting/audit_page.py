@@ -1,6 +1,7 @@
 """An audit in words, for the terminal and for its page."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,41 +16,62 @@ _FOLDS = 5
 
 
 def remarks(found: Mapping[str, Any]) -> list[str]:
-    """One sentence for each check."""
+    """Return an audit's findings in words, with one sentence for each check."""
     guesser = found["guesser"]
-    lines = [
+    return [
         f"{found['layout']}, {found['split']} split: {found['frames']:,} frames, {len(found['classes'])} classes, "
         f"{found['groups']:,} groups (by {found['grouped_by']}).",
         *found["notes"],
-    ]
-    if names := found["shared_group_names"]:
-        lines.append(f"{len(names):,} {found['shared_group_kind']} are on both sides: {first_few(names)}.")
-    if copied := found["copied_across_split"]:
-        lines.append(f"{len(copied):,} frames have Roboflow copies on both sides: {first_few(copied, 3)}.")
-    if (pairs := found["lookalike_pairs_across_split"]) is not None:
-        copies = sum(pair["copy"] for pair in found["lookalikes"])
-        lines.append(f"Look-alike pairs across the split: {pairs:,}, of which copies: {copies:,}.")
-        for kind in ("fold", "class") if pairs else ():
-            counts = (f"{name}: {row['pairs']:,}" for name, row in found[f"pairs_by_{kind}"].items())
-            lines.append(f"Those pairs by {kind}: {first_few(counts, 20)}.")
-        lines.append(f"Pairs of copies with different labels: {found['copies_with_different_labels']:,}.")
-    lines.append(
+        *_on_shared_groups(found),
+        *_on_lookalikes(found),
         f"A guesser that sees no pixels, only the nearest-numbered training frame, scores {guesser['accuracy']:.3f}; "
-        f"always naming the commonest class scores {guesser['commonest_class']:.3f}."
-    )
-    if few := [f"{name} ({count})" for name, count in found["class_groups"].items() if count and count < _FOLDS]:
-        lines.append(f"Too few groups to be tested in {_FOLDS} grouped folds: {first_few(few, 20)}.")
-    if lacking := [f"{name} (fold {first_few(folds, 20)})" for name, folds in found["untestable"].items()]:
-        lines.append(f"This split lacks test or training frames of {first_few(lacking, 20)}.")
-    lines += [
-        f"{tie['class']} is tied to the {tie['by']} {tie['value']}: {tie['share']:.0%} of its frames, "
-        f"against {tie['share_of_others']:.0%} of the others."
-        for tie in found["tied_classes"]
+        f"always naming the commonest class scores {guesser['commonest_class']:.3f}.",
+        *_on_classes(found),
+        *_on_files(found),
     ]
+
+
+def _on_shared_groups(found: Mapping[str, Any]) -> Iterator[str]:
+    names = found["shared_group_names"]
+    if names:
+        yield f"{len(names):,} {found['shared_group_kind']} are on both sides: {first_few(names)}."
+    copied = found["copied_across_split"]
+    if copied:
+        yield f"{len(copied):,} frames have Roboflow copies on both sides: {first_few(copied, 3)}."
+
+
+def _on_lookalikes(found: Mapping[str, Any]) -> Iterator[str]:
+    pairs = found["lookalike_pairs_across_split"]
+    if pairs is None:
+        return
+    copies = sum(pair["copy"] for pair in found["lookalikes"])
+    yield f"Look-alike pairs across the split: {pairs:,}, of which copies: {copies:,}."
+    if pairs:
+        for kind in ("fold", "class"):
+            counts = (f"{name}: {row['pairs']:,}" for name, row in found[f"pairs_by_{kind}"].items())
+            yield f"Those pairs by {kind}: {first_few(counts, 20)}."
+    yield f"Pairs of copies with different labels: {found['copies_with_different_labels']:,}."
+
+
+def _on_classes(found: Mapping[str, Any]) -> Iterator[str]:
+    few = [f"{name} ({count})" for name, count in found["class_groups"].items() if count and count < _FOLDS]
+    if few:
+        yield f"Too few groups to be tested in {_FOLDS} grouped folds: {first_few(few, 20)}."
+    lacking = [f"{name} (fold {first_few(folds, 20)})" for name, folds in found["untestable"].items()]
+    if lacking:
+        yield f"This split lacks test or training frames of {first_few(lacking, 20)}."
+    for tie in found["tied_classes"]:
+        yield (
+            f"{tie['class']} is tied to the {tie['by']} {tie['value']}: {tie['share']:.0%} of its frames, "
+            f"against {tie['share_of_others']:.0%} of the others."
+        )
+
+
+def _on_files(found: Mapping[str, Any]) -> Iterator[str]:
     for kind in ("unreadable", "missing", "unlisted"):
-        if files := found[kind]:
-            lines.append(f"{kind.capitalize()} files: {len(files):,} ({first_few(files, 3)}).")
-    return lines
+        files = found[kind]
+        if files:
+            yield f"{kind.capitalize()} files: {len(files):,} ({first_few(files, 3)})."
 
 
 def _class_table(found: Mapping[str, Any]) -> Table:
@@ -80,16 +102,21 @@ def _pair_table(found: Mapping[str, Any], kind: str) -> Table:
     return Table(caption, [kind.capitalize(), "Pairs", "Frames in a pair", "Share"], rows)
 
 
-def write_audit_page(audit: Audit, out: Path) -> None:
-    found, shrink = audit.findings, Preprocessing(128)
+def _gallery(pairs: list[dict[str, Any]], files: Mapping[str, str]) -> tuple[int, list[dict[str, Any]]]:
+    """Return the number of pairs, and some of them with their pictures."""
+    thumbnail = Preprocessing(128)
+    # Spread over the whole list, so that the weakest matches are seen too.
+    step = max(1, math.ceil(len(pairs) / _PAIRS_SHOWN))
+    shown = []
+    for pair in pairs[::step]:
+        images = [embedded_frame(thumbnail.load(files[side["path"]])) for side in pair["frames"]]
+        shown.append(pair | {"images": images})
+    return len(pairs), shown
 
-    def pictured(pairs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        # Spread over the whole list, so that the weakest matches are seen too.
-        shown = pairs[:: -(-len(pairs) // _PAIRS_SHOWN) or 1]
-        return [
-            pair | {"images": [embedded_frame(shrink.load(audit.files[side["path"]])) for side in pair["frames"]]}
-            for pair in shown
-        ]
+
+def write_audit_page(audit: Audit, out: Path) -> None:
+    """Write the audit to `out` as one HTML page, with pictures of some of its look-alikes."""
+    found = audit.findings
 
     write_page(
         out,
@@ -100,7 +127,7 @@ def write_audit_page(audit: Audit, out: Path) -> None:
         classes=_class_table(found),
         pair_tables=[_pair_table(found, kind) for kind in ("fold", "class") if found["lookalikes"]],
         galleries={
-            "Look-alikes across the split": (len(found["lookalikes"]), pictured(found["lookalikes"])),
-            "Copies with different labels": (len(found["conflicts"]), pictured(found["conflicts"])),
+            "Look-alikes across the split": _gallery(found["lookalikes"], audit.files),
+            "Copies with different labels": _gallery(found["conflicts"], audit.files),
         },
     )

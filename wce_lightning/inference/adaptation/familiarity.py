@@ -24,7 +24,7 @@ _ROUNDING = 0.02
 
 
 class Familiarity(nn.Module):
-    """Statistics `[B, S]` to a strangeness `[B]`, which is above 1 for 5% of the validation frames."""
+    """Measures how strange frames are to a model, from the `state` that `fit_familiarity` gives."""
 
     centre: Tensor
     projection: Tensor
@@ -36,17 +36,23 @@ class Familiarity(nn.Module):
         self.register_buffer("projection", state["projection"].float() / state["limit"], persistent=False)
 
     def forward(self, statistics: Tensor) -> Tensor:
+        """Turn statistics `[B, S]` into a strangeness `[B]`, which is above 1 for 5% of the validation frames."""
         return ((statistics - self.centre) @ self.projection).square().sum(1).sqrt()
 
 
 def first_stage_statistics(network: Network, count: int) -> AbstractContextManager[list[Tensor]]:
-    """While the network runs on `count` frames, gather `[count, 2 * channels]` from their unturned view."""
+    """Record the mean and the spread of each channel of the first stage, while the network runs in the block.
+
+    A pass over `count` frames appends `[count, 2 * channels]` to the list that is yielded. If the network takes
+    several views of a frame, only the unturned one counts.
+    """
 
     def statistics(output: Any) -> Tensor:
         maps = output[0] if isinstance(output, tuple | list) else output
         cells = network.encoder.as_maps(maps[:count]).float().flatten(2)
         means = cells.mean(2, keepdim=True)
-        return torch.cat([means[..., 0], (cells - means).square().mean(2).sqrt()], 1)
+        spreads = (cells - means).square().mean(2).sqrt()
+        return torch.cat([means[..., 0], spreads], 1)
 
     return tapped(network.encoder.first_stage(), statistics)
 
@@ -54,26 +60,38 @@ def first_stage_statistics(network: Network, count: int) -> AbstractContextManag
 def fit_familiarity(
     network: Network, training_batches: Iterable[Any], validation_batches: Iterable[Any] = ()
 ) -> dict[str, Any] | None:
-    """A batch is plain 8-bit frames `[B, S, S, 3]`, or a tuple that starts with them.
+    """Return the state for a `Familiarity` that is fitted to the training frames.
 
-    None if there are too few training frames, or the network's encoder is not a `Backbone`.
+    A batch is plain 8-bit frames `[B, S, S, 3]`, or a tuple that starts with them. The result is None if there are
+    too few training frames, or if the network's encoder is not a `Backbone`.
     """
     if not isinstance(network.encoder, Backbone):
         return None
-    training, validation = (_statistics(network, batches) for batches in (training_batches, validation_batches))
+    training = _statistics(network, training_batches)
+    validation = _statistics(network, validation_batches)
     if len(training) < _FEWEST_FRAMES:
         return None
     # Frames are closer to a fit that they are part of, so the limit comes from others.
     if len(validation) >= _FEWEST_FRAMES:
         distances = Familiarity(_fitted(training))(validation)
     else:
-        parts = training.tensor_split(4)
-        others = (torch.cat([*parts[:number], *parts[number + 1 :]]) for number in range(len(parts)))
-        distances = torch.cat([Familiarity(_fitted(rest))(part) for rest, part in zip(others, parts, strict=True)])
-    return _fitted(training) | {"limit": max(float(distances.quantile(FAMILIAR_SHARE)), 1e-6)}
+        distances = _out_of_fold_distances(training)
+    limit = max(float(distances.quantile(FAMILIAR_SHARE)), 1e-6)
+    return _fitted(training) | {"limit": limit}
+
+
+def _out_of_fold_distances(statistics: Tensor) -> Tensor:
+    """Return the distances of each quarter of the frames from a fit to the other three quarters."""
+    parts = statistics.tensor_split(4)
+    distances = []
+    for number, part in enumerate(parts):
+        others = torch.cat([*parts[:number], *parts[number + 1 :]])
+        distances.append(Familiarity(_fitted(others))(part))
+    return torch.cat(distances)
 
 
 def _fitted(statistics: Tensor) -> dict[str, Any]:
+    """Return the centre of the statistics and the projection that whitens them, with a limit of 1."""
     values = statistics.double()
     spreads = values.std(0)
     spreads = spreads.clamp(min=0.1 * float(spreads.mean()) + 1e-6)  # a dead channel has none
@@ -93,10 +111,12 @@ def _stop(_: object) -> Tensor:
 
 @torch.no_grad()
 def _statistics(network: Network, batches: Iterable[Any]) -> Tensor:
+    """Return the first stage's statistics of every frame, without running the later stages."""
     modes = {module: module.training for module in network.modules()}
-    device, rows = network.encoder.mean.device, []
+    device = network.encoder.mean.device
+    rows = []
     network.eval()
-    network.training = True  # for itself alone, which then takes one view
+    network.training = True  # its layers stay in eval mode, and it takes only one view of each frame
     try:
         for batch in batches:
             frames = (batch if isinstance(batch, Tensor) else batch[0]).to(device)

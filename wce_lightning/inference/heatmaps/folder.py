@@ -16,18 +16,25 @@ ARRAY = "heatmaps.npy"
 
 
 def picture_names(paths: Sequence[str]) -> list[str]:
-    """The frames' own folders and names, kept inside the output folder, and distinct in any letter case."""
-    names, seen = [], Counter[str]()
+    """Return a relative path for each frame's picture, such as `ulcer/001-heatmap.png`.
+
+    The paths keep the frames' own folders, never lead out of the output folder, and differ in more than letter case.
+    """
+    names = []
+    seen: Counter[str] = Counter()
     for path in paths:
         parts = [part.replace("\\", "_").replace(":", "_") for part in PurePosixPath(path).with_suffix("").parts]
         stem = "/".join(part for part in parts if part.strip("/."))
         seen[stem.casefold()] += 1
-        names.append(f"{stem}-heatmap{f'-{number}' if (number := seen[stem.casefold()]) > 1 else ''}.png")
+        count = seen[stem.casefold()]
+        names.append(f"{stem}-heatmap.png" if count == 1 else f"{stem}-heatmap-{count}.png")
     return names
 
 
 def write_heatmaps(predictor: Predictor, files: Sequence[str], names: Sequence[str], folder: Path) -> None:
-    large, maps = replace(predictor.preprocessing, size=PICTURE_SIZE), []
+    """Write each frame's picture to `folder` under its name, and all the heatmaps as one array."""
+    large = replace(predictor.preprocessing, size=PICTURE_SIZE)
+    maps = []
     batches = map(predictor.require_heatmaps, predictor.batches(files, predictor.preprocessing.load, "Mapping"))
     for file, name, heatmap in zip(files, names, chain.from_iterable(batches), strict=True):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Plots. Class names are drawn as they are, never as mathematics."""
 
 import io
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -35,6 +36,7 @@ _PALETTE = [mpl.colormaps["tab20"](index) for index in (*range(0, 20, 2), *range
 
 
 def render(figure: Figure, kind: str = "png") -> bytes:
+    """Return a figure as the bytes of a file in the format `kind`."""
     buffer = io.BytesIO()
     with mpl.rc_context({"pdf.fonttype": 42}):  # journals refuse the default Type 3 fonts
         figure.savefig(buffer, format=kind, dpi=130)
@@ -42,6 +44,7 @@ def render(figure: Figure, kind: str = "png") -> bytes:
 
 
 def save(figure: Figure, path: Path) -> None:
+    """Write a figure in the format that the path's extension names."""
     write_bytes(path, render(figure, path.suffix[1:]))
 
 
@@ -53,7 +56,10 @@ def plot(figure: Figure, folder: Path, pdf: str) -> dict[str, str]:
 
 @styled
 def views_figure(images: np.ndarray, saliency: np.ndarray, labels: Sequence[str]) -> Figure:
-    """`images` is `[B, 5, S, S, 3]` in [0, 1], and `saliency` `[B, 4, 31, 31]`."""
+    """Draw a row for each frame: its anchor, and then each stage's saliency map and zoom.
+
+    `images` is `[B, 5, S, S, 3]` in [0, 1], and `saliency` is `[B, 4, 31, 31]`.
+    """
     figure = Figure(figsize=(9.5, 1.05 * len(labels) + 0.3))
     grid = figure.subplots(len(labels), 9, squeeze=False)
     for row, views, maps, label in zip(grid, images.clip(0, 1), saliency, labels, strict=True):
@@ -72,6 +78,7 @@ def views_figure(images: np.ndarray, saliency: np.ndarray, labels: Sequence[str]
 
 @styled
 def confusion_figure(confusion: np.ndarray, classes: Sequence[str]) -> Figure:
+    """Draw a confusion matrix with the true classes as rows, each cell shaded by its share of the row."""
     figure = Figure(figsize=_SQUARE)
     axes = figure.subplots()
     shares = confusion / confusion.sum(1, keepdims=True).clip(1)
@@ -80,27 +87,32 @@ def confusion_figure(confusion: np.ndarray, classes: Sequence[str]) -> Figure:
     if len(classes) <= MOST_NAMED:
         axes.set_xticks(range(len(classes)), classes, rotation=40, ha="right", rotation_mode="anchor")
         axes.set_yticks(range(len(classes)), classes)
+        font_size = min(9, 56 / max(1, len(classes)))
         for (true, called), count in np.ndenumerate(confusion):
             colour = "white" if shares[true, called] > 0.55 else "black"
-            axes.text(called, true, str(count), ha="center", va="center", color=colour, size=min(9, 56 / len(classes)))
+            axes.text(called, true, str(count), ha="center", va="center", color=colour, size=font_size)
     return figure
 
 
 @styled
 def roc_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Figure:
+    """Draw each class's ROC curve against all other classes."""
     figure, axes = unit_square("1 - specificity", "Sensitivity")
-    drawn = [index for index in range(len(classes)) if 0 < (labels == index).sum() < len(labels)]
+    drawn = _classes_with_curves(labels, len(classes))
     for index in drawn:
-        axes.plot(*roc_curve(labels == index, probabilities[:, index])[:2], color=colour_of(index), lw=1.3)
+        false_positive_rate, sensitivity, _ = roc_curve(labels == index, probabilities[:, index])
+        axes.plot(false_positive_rate, sensitivity, color=colour_of(index), lw=1.3)
     if 0 < len(drawn) <= MOST_NAMED:
-        axes.legend(axes.lines[1:], [classes[index] for index in drawn], loc="lower right")
+        curves = axes.lines[1:]  # the first line is the diagonal
+        axes.legend(curves, [classes[index] for index in drawn], loc="lower right")
     return figure
 
 
 @styled
 def precision_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Figure:
+    """Draw each class's curve of precision against sensitivity."""
     figure, axes = unit_square("Sensitivity", "Precision", diagonal=False)
-    drawn = [index for index in range(len(classes)) if 0 < (labels == index).sum() < len(labels)]
+    drawn = _classes_with_curves(labels, len(classes))
     for index in drawn:
         precision, recall, _ = precision_recall_curve(labels == index, probabilities[:, index])
         axes.step(recall, precision, where="post", color=colour_of(index), lw=1.3)
@@ -111,6 +123,7 @@ def precision_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Seq
 
 @styled
 def calibration_figure(labels: np.ndarray, versions: Mapping[str, np.ndarray]) -> Figure:
+    """Draw accuracy against confidence for each named version of the probabilities. A dot grows with its frames."""
     figure, axes = unit_square("Confidence", "Accuracy")
     for index, (name, probabilities) in enumerate(versions.items()):
         confidence, accuracy, counts = reliability(labels, probabilities)
@@ -122,7 +135,10 @@ def calibration_figure(labels: np.ndarray, versions: Mapping[str, np.ndarray]) -
 
 @styled
 def curves_figure(curves: Sequence[pd.DataFrame]) -> Figure:
-    """One table for each fold, with the columns of `metrics.csv`."""
+    """Draw the loss, the validation scores and the saliency entropy by epoch.
+
+    `curves` holds one table for each fold, with the columns of `metrics.csv`.
+    """
     names = list(curves[0])
     terms = [name for name in names if name.startswith("train/") and "saliency_entropy" not in name]
     panels = {
@@ -132,14 +148,14 @@ def curves_figure(curves: Sequence[pd.DataFrame]) -> Figure:
     }
     panels = {title: columns for title, columns in panels.items() if columns}
     figure = Figure(figsize=(9.5, 2.8))
-    for axes, (title, columns) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+    row = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (title, columns) in zip(row, panels.items(), strict=True):
         for index, column in enumerate(columns):
+            name = column.partition("/")[2].replace("saliency_entropy", "stage").replace("_", " ")
             for fold, table in enumerate(curves):
-                points = table[["epoch", column]].dropna()
-                label = (
-                    None if fold else column.partition("/")[2].replace("saliency_entropy", "stage").replace("_", " ")
-                )
-                axes.plot(*points.T.to_numpy(), ".-", color=colour_of(index), lw=1, ms=3, label=label)
+                epochs, values = table[["epoch", column]].dropna().to_numpy().T
+                label = name if fold == 0 else None  # the folds share one entry in the legend
+                axes.plot(epochs, values, ".-", color=colour_of(index), lw=1, ms=3, label=label)
         axes.set(title=title, xlabel="Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.legend()
@@ -148,16 +164,17 @@ def curves_figure(curves: Sequence[pd.DataFrame]) -> Figure:
 
 @styled
 def maps_figure(maps: Mapping[str, tuple[np.ndarray, np.ndarray]], classes: Sequence[str]) -> Figure:
-    """Side by side, each named set of `[N, 2]` points with its class names."""
+    """Draw scatter plots side by side. `maps` gives each title its points `[N, 2]` and their class names."""
     columns = min(3, len(maps))
-    rows = -(-len(maps) // columns)
+    rows = math.ceil(len(maps) / columns)
     figure = Figure(figsize=(9.5, min(4.0, 8.2 / columns + 0.3) * rows))
     grid = figure.subplots(rows, columns, squeeze=False).ravel()
     for axes in grid[len(maps) :]:
         axes.set_axis_off()
     for axes, (title, (points, labels)) in zip(grid, maps.items(), strict=False):
         colours = [colour_of(index) for index in pd.Index(classes).get_indexer(labels)]
-        axes.scatter(*points.T, s=float(np.clip(6000 / max(1, len(points)), 4, 25)), c=colours, linewidths=0)
+        dot_size = float(np.clip(6000 / max(1, len(points)), 4, 25))
+        axes.scatter(*points.T, s=dot_size, c=colours, linewidths=0)
         axes.set(title=title, xticks=[], yticks=[])
         axes.spines[:].set(visible=True, color="lightgrey")
     if len(classes) <= MOST_NAMED:
@@ -168,11 +185,14 @@ def maps_figure(maps: Mapping[str, tuple[np.ndarray, np.ndarray]], classes: Sequ
 
 @styled
 def shots_figure(shots: Mapping[str, Mapping]) -> Figure:
+    """Draw few-shot accuracy against the number of shots. `shots` maps each number to its scores."""
     figure = Figure(figsize=(4.6, 3.4))
     axes = figure.subplots()
-    counts, rows = [int(count) for count in shots], list(shots.values())
+    counts = [int(count) for count in shots]
+    rows = list(shots.values())
     axes.plot(counts, [row["accuracy"] for row in rows], "o-", label="Accuracy, with 95% interval")
-    axes.fill_between(counts, *np.transpose([row["interval"] for row in rows]), alpha=0.25)
+    lows, highs = np.transpose([row["interval"] for row in rows])
+    axes.fill_between(counts, lows, highs, alpha=0.25)
     if rows[0]["unseen_recall"] is not None:
         axes.plot(counts, [row["unseen_recall"] for row in rows], "s--", label="Recall of unseen classes")
     axes.set(xlabel="Support frames for each class", xticks=counts, ylim=(0, 1.02))
@@ -181,6 +201,7 @@ def shots_figure(shots: Mapping[str, Mapping]) -> Figure:
 
 
 def unit_square(x: str, y: str, diagonal: bool = True) -> tuple[Figure, Axes]:
+    """Return a square figure and its axes, which run from 0 to 1 and have the labels `x` and `y`."""
     figure = Figure(figsize=_SQUARE)
     axes = figure.subplots()
     if diagonal:
@@ -190,4 +211,10 @@ def unit_square(x: str, y: str, diagonal: bool = True) -> tuple[Figure, Axes]:
 
 
 def colour_of(index: int) -> tuple[float, float, float, float]:
+    """Return the RGBA colour of the class or curve with this number. The colours repeat after 20."""
     return _PALETTE[index % len(_PALETTE)]
+
+
+def _classes_with_curves(labels: np.ndarray, class_count: int) -> list[int]:
+    """Return the numbers of the classes that have both positive and negative frames."""
+    return [index for index in range(class_count) if 0 < (labels == index).sum() < len(labels)]
