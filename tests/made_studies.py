@@ -5,6 +5,8 @@ from functools import cache
 import numpy as np
 
 from tests.helpers import picture, save
+from wce_lightning.calibration import Calibration
+from wce_lightning.classes import Classes
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.inference.predictor import Outputs, Predictor
 
@@ -26,7 +28,7 @@ class BlueSpot(Predictor):
     fingerprint = "blue"
 
     def __init__(self):
-        super().__init__(["N", "<i>=spot"], Preprocessing(32), [], None)
+        super().__init__(Classes.of(["N", "<i>=spot"]), Preprocessing(32))
         self.scored = 0
 
     def run(self, frames):
@@ -46,8 +48,9 @@ class Scripted(Predictor):
 
     fingerprint = "scripted"
 
-    def __init__(self, probabilities, strangeness=None, **fields):
-        super().__init__(list(probabilities), Preprocessing(32), [], None, **fields)
+    def __init__(self, probabilities, strangeness=None, operating=None, label_thresholds=None, **meaning):
+        calibration = Calibration(curve=operating, label_thresholds=label_thresholds or {})
+        super().__init__(Classes.of(probabilities, **meaning), Preprocessing(32), calibration)
         self.rows, self.strangeness, self.scored = np.array([*probabilities.values()], np.float32).T, strangeness, 0
 
     def run(self, frames):

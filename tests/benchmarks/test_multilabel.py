@@ -10,7 +10,7 @@ from pytorch_lightning import Callback
 from tests.benchmarks.measure import alone
 from tests.helpers import fit_args, picture, save
 from wce_lightning.cli import main
-from wce_lightning.data.labels.label_matrix import SECTIONS
+from wce_lightning.vocabulary import SECTIONS
 
 FRAMES = 43_750  # a study
 

@@ -9,7 +9,7 @@ import pytest
 import wce_lightning
 from tests.helpers import TINY, configs, read_csv, wce
 from tests.made_studies import write_frames
-from wce_lightning.reporting.run.results import pool
+from wce_lightning.evaluation.frames.results import pool
 from wce_lightning.storage.files import write_json
 
 MINE = ["notes.txt", "labels.xlsx", "figures/roc.pdf", "frames/1.png", "study/notes.txt", "experiments/mine.yaml"]

@@ -8,9 +8,9 @@ from torch import nn
 
 from tests.untrained import batch, model_of
 from wce_lightning.errors import InputError
+from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.inference.rebuilding import KNOWN_TASKS
-from wce_lightning.inference.recogniser import TorchPredictor
 from wce_lightning.models.network import KNOWN_NETWORKS, Architecture, Network, qualified_name
 
 SMALL = Architecture("test_resnet", 32, 3)

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from argparse import ArgumentError
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -50,7 +51,9 @@ def call_with(function: Callable[..., Any], args: Sequence[str]) -> Any:
     )
     keys, types = {}, {}
     for name, parameter in inspect.signature(function).parameters.items():
-        keys[name] = f"data.{name.removeprefix('data_')}" if name.startswith("data_") else name
+        if parameter.kind is parameter.VAR_POSITIONAL:  # which takes such words from Python
+            continue
+        keys[name] = re.sub("^(data|wandb)_", r"\1.", name)
         options: dict[str, Any] = _options(parameter.annotation) | {"help": helps[name]}
         types[keys[name]] = options.get("type")
         required = parameter.default is parameter.empty

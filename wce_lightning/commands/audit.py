@@ -30,7 +30,7 @@ def audit(
         overwrite: Replace an earlier audit.
     """
     out = Path(out).expanduser()
-    results = OwnedFiles(out, "audit", _unlisted)
+    results = OwnedFiles(out, "audit")
     results.check("audit.json", "audit.html", overwrite=overwrite)
     table = read_frames(data, columns=columns)
     parts = set(table.frames["fold"].unique()) - {""}
@@ -42,12 +42,6 @@ def audit(
     print(result.findings["verdict"], *(f"- {line}" for line in remarks(result.findings)), sep="\n")
     print(f"Open {out / 'audit.html'}")
     return result.findings
-
-
-def _unlisted(folder: Path) -> list[str]:
-    """The files of an audit by version 0.1.0, known by their content."""
-    marks = {"audit.json": b'"lookalike_pairs_across_split"', "audit.html": b"Made by wce-lightning"}
-    return [name for name, mark in marks.items() if (folder / name).is_file() and mark in (folder / name).read_bytes()]
 
 
 def main(args: Sequence[str]) -> None:

@@ -3,8 +3,8 @@ from pathlib import Path
 
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.errors import InputError
+from wce_lightning.evaluation.frames.results import read_results
 from wce_lightning.reporting.compare.comparison import FILES, comparison_in, write_comparison
-from wce_lightning.reporting.run.results import read_results
 
 
 def compare(folders: Sequence[PathLike], *, out: PathLike, quoted: bool = False, overwrite: bool = False) -> Path:

@@ -9,16 +9,15 @@ from wce_lightning.arguments import PARSER_OPTIONS, PathLike
 from wce_lightning.arguments.words import option_values
 from wce_lightning.console import note
 from wce_lightning.errors import InputError, Stopped, WCEError, first_few
-from wce_lightning.evaluation.frames.summary import METRICS
+from wce_lightning.evaluation.frames.results import Results, pool, pool_seeds
 from wce_lightning.reporting.run.report import write_report
-from wce_lightning.reporting.run.results import Results, pool, pool_seeds
-from wce_lightning.reporting.tables import summary_text
+from wce_lightning.reporting.run.score_tables import summary_text
 from wce_lightning.runs import crossval
 from wce_lightning.runs.cv_plan import Plan, exclusively, make_plan, stored_seeds
 from wce_lightning.runs.failures import stopped_with
-from wce_lightning.runs.run_folder import CONFIG
 from wce_lightning.runs.tracking import Tracking, tracked
 from wce_lightning.storage.files import read_json
+from wce_lightning.storage.run_folder import CONFIG, METRICS
 
 
 def cv(*args: PathLike) -> dict[str, Any]:
@@ -32,7 +31,7 @@ def cv(*args: PathLike) -> dict[str, Any]:
         results, failed = _run_seeds(plan, out, own.folds, own.seeds) if own.seeds else _run_folds(plan, out, own.folds)
     if not results:
         raise WCEError(f"Fold {first_few(failed, 20)} failed, and none is finished. The causes are above.")
-    print(f"{summary_text(results.metrics)}\n\nOpen {results.folder / 'report.html'}")
+    print(f"{summary_text(results.scores)}\n\nOpen {results.folder / 'report.html'}")
     if failed:
         raise WCEError(
             f"Fold {first_few(failed, 20)} failed. These scores cover only the others. The cause is above. "
@@ -93,7 +92,7 @@ def _run_folds(plan: Plan, out: Path, folds: Sequence[int]) -> tuple[Results | N
         write_report(results, out / "report.html")
         if not missing:
             with tracked(Tracking(**plan.configs[CONFIG]["wandb"]), out, "summary") as tracker:
-                tracker.scores(results.metrics)
+                tracker.scores(results.scores)
     return results, failed
 
 

@@ -9,7 +9,7 @@ from wce_lightning.data.phantom import write_phantom
 from wce_lightning.data.phantom_study import write_study
 from wce_lightning.errors import InputError
 from wce_lightning.recipes import EXPERIMENTS
-from wce_lightning.reporting.tables import summary_text
+from wce_lightning.reporting.run.score_tables import summary_text
 from wce_lightning.runs.fitting import train
 from wce_lightning.runs.run_folder import is_used
 from wce_lightning.runs.settings import FitSettings
@@ -42,9 +42,9 @@ def demo(*, out: PathLike | None = None) -> dict[str, Any]:
     _step("3/5 Training the linear probe")
     _fit("probe.yaml", "--model.encoder", encoder, "--out", probe)
     _step("4/5 Testing on synthetic patients that it has not seen")
-    metrics = test_run([str(probe)])[1]
-    assert metrics is not None
-    print(summary_text(metrics))
+    _, scores = test_run(probe)
+    metrics = scores.metrics
+    print(summary_text(scores))
     _step("5/5 Scanning a synthetic study, and writing the report")
     video, labels = write_study(folder / "synthetic-study.mp4")
     scan(probe, video, out=folder / "scans", labels=labels)

@@ -1,19 +1,21 @@
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from wce_lightning.arguments import PathLike, as_paths, call_with
 from wce_lightning.console import note
+from wce_lightning.data.labels.labelled_frames import LabelledFrames
 from wce_lightning.data.sources.own_readers import read_as_trained
 from wce_lightning.errors import InputError
 from wce_lightning.evaluation.frames.doubts import calibrated, doubtful_labels
-from wce_lightning.inference.checkpoint import read_checkpoint
-from wce_lightning.inference.ensembles.members import FILE_NAME
+from wce_lightning.evaluation.frames.results import Results, read_results
+from wce_lightning.inference.checkpoint import load_origin
 from wce_lightning.reporting.doubts import MANIFEST, PAGE, conflicting_pairs, manifest, write_doubts_page
-from wce_lightning.reporting.run.results import Results, read_results
 from wce_lightning.storage.files import write_csv
 from wce_lightning.storage.owned_files import OwnedFiles
+from wce_lightning.storage.run_folder import CHECKPOINT
 from wce_lightning.text import counted
 
 
@@ -52,7 +54,7 @@ def doubts(
     table = manifest(frames, pairs, folder)
     with own.replacing() as stage:
         write_csv(stage / MANIFEST, table)
-        write_doubts_page(stage / PAGE, frames, pairs, results[0].metrics, count, notes=notes)
+        write_doubts_page(stage / PAGE, frames, pairs, results[0].scores.classes, count, notes=notes)
     print(f"The models would relabel {(ranked['label'] != ranked['suggested']).sum():,} of {len(ranked):,} frames.")
     if pairs is not None:
         print(f"Look-alike pairs with different labels: {len(pairs):,}.")
@@ -66,22 +68,22 @@ def main(args: Sequence[str]) -> None:
 
 def _frames(results: Results, roots: Sequence[Path]) -> pd.DataFrame:
     run = results.runs[0]
-    settings = {"label_map": None}
-    if (run / FILE_NAME).exists():
-        settings = read_checkpoint(run)["wce"]["origin"]["settings"]
+    settings: dict[str, Any] = {"label_map": None}
+    if (run / CHECKPOINT).exists():
+        settings = load_origin(run).settings
     elif not roots:
-        raise InputError(f"{run} holds no {FILE_NAME} that says where the data is. Give --data.root.")
+        raise InputError(f"{run} holds no {CHECKPOINT} that says where the data is. Give --data.root.")
     try:
-        return read_as_trained(settings, [str(root) for root in roots]).frames
+        table = read_as_trained(settings, [str(root) for root in roots])
+        return LabelledFrames.of(table, label_map=settings["label_map"]).table.frames
     except InputError as error:
         raise InputError(f"The data cannot be read. If it has moved, give --data.root. {error}") from error
 
 
 def _opinion(results: Results, data: pd.DataFrame) -> pd.DataFrame:
-    metrics = results.metrics
-    if "calibration" not in metrics or not metrics["frames"]:
+    if results.scores.classes.several_labels or not results.predictions.matched.any():
         raise InputError(f"{results.folder} has no frames with one label that its model knows. Name another folder.")
-    opinion = calibrated(results.predictions, metrics["classes"], metrics["calibration"]["temperatures"])
+    opinion = calibrated(results.predictions)
     if (gone := ~opinion.index.isin(pd.MultiIndex.from_frame(data[["path", "label"]]))).any():
         raise InputError(
             f"{gone.sum():,} frames that {results.folder} scored, such as {opinion.index[gone][0][0]}, are no "

@@ -6,7 +6,7 @@ from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.console import note
 from wce_lightning.errors import InputError
 from wce_lightning.inference.adaptation.enrolment import enrol, read_examples
-from wce_lightning.inference.checkpoint import checkpoint_path, load_model, read_checkpoint
+from wce_lightning.inference.checkpoint import checkpoint_path, load_model, load_origin
 from wce_lightning.storage.owned_files import claim_file
 
 
@@ -28,7 +28,7 @@ def enroll(model: PathLike, examples: PathLike, *, out: PathLike, overwrite: boo
         note(line)
     trained = load_model(model)
     enrol(trained, table.frames, table.roles).save(out)
-    if trained.operating:
+    if trained.calibration.curve:
         note("Enrolling changes the lesion scores, so the new model has no operating point.")
     counts = ", ".join(f"{count:,} of {name}" for name, count in table.frames["label"].value_counts().items())
     print(f"Enrolled {counts}. Saved {out}.")
@@ -37,8 +37,8 @@ def enroll(model: PathLike, examples: PathLike, *, out: PathLike, overwrite: boo
 
 def _is_enrolled(file: Path) -> bool:
     """A run's own checkpoint never is."""
-    with suppress(InputError, KeyError):
-        return bool(read_checkpoint(file)["wce"]["origin"]["enrolled"])
+    with suppress(InputError):
+        return bool(load_origin(file).enrolled)
     return False
 
 

@@ -52,7 +52,7 @@ def export(
 
 def _validation_frames(model: TrainedModel, root: Sequence[str] | None) -> pd.DataFrame | None:
     """None for an ensemble or a final model, which have none, and for several labels, which have no accuracy."""
-    if model.network.architecture.independent or not len(model.origin.held_out.get("val", ())):
+    if model.classes.several_labels or not len(model.origin.held_out.get("val", ())):
         return None
     return held_out(model, "val", root).frames
 

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +8,15 @@ from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.console import note
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.evaluation.few_shot import Rule, draw_episodes, few_shot_scores
+from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.checkpoint import load_model, model_folder
 from wce_lightning.inference.held_out import held_out
-from wce_lightning.inference.recogniser import TorchPredictor
 from wce_lightning.names import natural_key
 from wce_lightning.reporting.plots.figures import save, shots_figure
-from wce_lightning.reporting.tables import shot_table
-from wce_lightning.storage.files import read_json, write_json
+from wce_lightning.reporting.run.score_tables import shot_table
+from wce_lightning.storage.files import write_json
 from wce_lightning.storage.owned_files import OwnedFiles
+from wce_lightning.vocabulary import match_name
 
 _FILES = ("fewshot.json", "fewshot.pdf", "fewshot.png")
 
@@ -49,15 +49,16 @@ def fewshot(
     if min(shots) < 1 or episodes < 2 or seed < 0:
         raise InputError("--shots must be 1 or more, --episodes 2 or more, and --seed 0 or more.")
     folder = Path(out).expanduser() if out else model_folder(run)
-    results = OwnedFiles(folder, "fewshot", _unlisted)
+    results = OwnedFiles(folder, "fewshot")
     results.check(*_FILES, overwrite=overwrite)
     model = load_model(run)
-    if model.network.architecture.independent:
+    if model.classes.several_labels:
         raise InputError(f"Episodes need one label a frame, and {run} learnt several. Name another run.")
     tested = held_out(model, "test", data_root)
     present = sorted(tested.frames["label"].unique(), key=natural_key)
-    names = [name for name in present if name in (classes or present)]
-    if set(classes or ()) - set(present) or len(names) < 2:
+    wanted = {match_name(name, present) for name in classes or present}
+    names = [name for name in present if name in wanted]
+    if None in wanted or len(names) < 2:
         raise InputError(
             f"Episodes need two or more of the test frames' classes: {first_few(present, 20)}. Check --classes."
         )
@@ -82,12 +83,6 @@ def fewshot(
     print(f"{tested.description}: {len(names)} classes, unseen: {first_few(unseen, 20) or 'none'}.\n\n{table.text()}\n")
     print(f"{table.caption}\nSaved fewshot.json, .pdf and .png in {folder}.")
     return result
-
-
-def _unlisted(folder: Path) -> Sequence[str]:
-    with suppress(OSError, InputError, TypeError):
-        return _FILES if {"shots", "unseen", "episodes"} <= set(read_json(folder / "fewshot.json")) else ()
-    return ()
 
 
 def main(args: Sequence[str]) -> None:

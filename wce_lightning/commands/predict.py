@@ -8,10 +8,11 @@ from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.console import note
 from wce_lightning.data.frames.inputs import find_frames
 from wce_lightning.errors import InputError
-from wce_lightning.inference import tables
 from wce_lightning.inference.adaptation.unfamiliar import MANY, is_unfamiliar
 from wce_lightning.inference.heatmaps.folder import ARRAY, picture_names, write_heatmaps
 from wce_lightning.inference.predictor import Precision, Predictor
+from wce_lightning.inference.submission import is_submission, submission_names, submission_order, write_submission
+from wce_lightning.inference.tables import is_output_table, output_table
 from wce_lightning.storage.files import write_csv
 from wce_lightning.storage.owned_files import OwnedFiles, claim_file
 from wce_lightning.text import counted
@@ -24,6 +25,8 @@ def predict(
     frames: PathLike,
     *,
     out: PathLike,
+    sensitivity: float | None = None,
+    threshold: float | None = None,
     reject: bool = False,
     submission: bool = False,
     heatmaps: PathLike | None = None,
@@ -37,6 +40,8 @@ def predict(
         model: A run folder, a cross-validation, a .ckpt or an exported .onnx.
         frames: An image, a folder of images, or a manifest.
         out: The CSV file to write.
+        sensitivity: Flag frames at the threshold for this share of lesions. By default, 0.95.
+        threshold: Flag frames from this lesion score instead.
         reject: Answer "none of these" for a frame farther from every example than 95% of validation frames are.
         submission: Write a Capsule Vision 2024 submission, to an .xlsx file, instead.
         heatmaps: A folder for a picture of each frame that shows where the model sees a lesion.
@@ -47,30 +52,34 @@ def predict(
     out = Path(out).expanduser()
     if submission != (out.suffix.lower() == ".xlsx"):
         raise InputError("--submission writes an .xlsx file, and nothing else does. Change --out or that flag.")
-    claim_file(out, overwrite=overwrite, ours=tables.is_submission if submission else tables.is_output_table)
+    claim_file(out, overwrite=overwrite, ours=is_submission if submission else is_output_table)
     if out.resolve() == Path(frames).expanduser().resolve():
         raise InputError(f"--out is {out}, which lists the frames. Choose another --out.")
     predictor = Predictor.load(model, device, precision)
-    order = tables.submission_order(predictor.classes) if submission else []
-    if reject and predictor.threshold is None:
+    predictor.calibration = predictor.calibration.at(sensitivity, threshold)
+    order = submission_order(predictor.classes) if submission else []
+    reject_distance = predictor.calibration.reject_distance
+    if reject and reject_distance is None:
         raise InputError(
             "--reject needs a single run's examples and validation frames. Finish the run with --resume, or for an "
             "ensemble read the columns disagreement and strangeness."
         )
-    rows = find_frames(frames, predictor.classes)
+    rows = find_frames(frames, list(predictor.classes))
     files = rows["file"].tolist()
-    submitted = tables.submission_names(files) if submission else []
+    submitted = submission_names(files) if submission else []
     with ExitStack() as stack:
         if heatmaps:
             pictures, names = OwnedFiles(Path(heatmaps).expanduser(), "heatmaps"), picture_names(rows["path"])
             pictures.check(ARRAY, *names, overwrite=overwrite)
             write_heatmaps(predictor, files, names, stack.enter_context(pictures.replacing()))
         outputs = predictor.run_files(files)
-        table = tables.output_table(rows, outputs, predictor).assign(**({"heatmap": names} if heatmaps else {}))
+        table = output_table(rows, outputs, predictor)
+        if heatmaps:
+            table["heatmap"] = names
         if reject:
-            table.loc[table["distance"] > predictor.threshold, "predicted"] = NONE_OF_THESE
+            table.loc[table["distance"] > reject_distance, "predicted"] = NONE_OF_THESE
         if submission:
-            tables.write_submission(out, submitted, outputs.probabilities[:, order])
+            write_submission(out, submitted, outputs.probabilities[:, order])
         else:
             write_csv(out, table)
     _summarise(table, predictor, out)
@@ -80,9 +89,11 @@ def predict(
 
 
 def _summarise(table: pd.DataFrame, predictor: Predictor, out: Path) -> None:
-    predicted = table["predicted"].str.split(";").explode() if predictor.independent else table["predicted"]
+    predicted = table["predicted"].str.split(";").explode() if predictor.classes.several_labels else table["predicted"]
     counts = ", ".join(f"{count:,} {name or 'with no label'}" for name, count in predicted.value_counts().items())
     print(f"Wrote {counted(len(table), 'frame')} to {out}: {counts}.")
+    if "flagged" in table:
+        print(f"Flagged {table['flagged'].sum():,} as lesions. {predictor.calibration.in_words()}")
     if "strangeness" in table and (unfamiliar := is_unfamiliar(table["strangeness"])).mean() >= MANY:
         note(
             f"Warning: {unfamiliar.sum():,} of them look unlike the training frames (strangeness above 1), as frames "

@@ -1,11 +1,11 @@
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.errors import InputError
-from wce_lightning.operating_point import check_sensitivity
+from wce_lightning.evaluation.frames.results import read_results
 from wce_lightning.reporting.run.report import report_at, write_report
-from wce_lightning.reporting.run.results import read_results
 
 
 def report(
@@ -14,6 +14,7 @@ def report(
     out: PathLike | None = None,
     no_frames: bool = False,
     sensitivity: float | None = None,
+    threshold: float | None = None,
     overwrite: bool = False,
 ) -> Path:
     """Write one offline HTML report, with its figures also as PDF.
@@ -23,6 +24,7 @@ def report(
         out: The file to write. By default, report.html in that folder.
         no_frames: Leave out every frame, file name and patient id, for sharing.
         sensitivity: Show the threshold for this share of lesions, in place of the one that was tested.
+        threshold: Show the scores at this lesion score instead.
         overwrite: Replace an existing file.
     """
     results = read_results(folder)
@@ -30,11 +32,11 @@ def report(
     if page.is_dir():
         raise InputError(f"{page} is a folder. Give --out a file name.")
     report_at(page).check(page.name, overwrite=overwrite)
-    if sensitivity is not None:
-        check_sensitivity(sensitivity)
-        if "seeds" in results.metrics:
-            raise InputError("--sensitivity applies to one seed. Name its folder, or leave the flag out.")
-        results = results.rescored(sensitivity)
+    if sensitivity is not None or threshold is not None:
+        if results.scores.seeds:
+            raise InputError("--sensitivity and --threshold apply to one seed. Name its folder, or leave the flag out.")
+        scores = replace(results.scores, predictions=results.predictions.at(sensitivity, threshold))
+        results = replace(results, scores=scores)
     write_report(results, page, with_frames=not no_frames)
     print(f"Open {page}")
     return page

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -9,18 +8,17 @@ import numpy as np
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.console import note
 from wce_lightning.data.frames.identity import with_identity
-from wce_lightning.data.frames.lookalikes import thumbnails
-from wce_lightning.data.sources import read_frames
-from wce_lightning.data.splits.groups import find_groups
+from wce_lightning.data.labels.labelled_frames import LabelledFrames
+from wce_lightning.data.sources import read_table
 from wce_lightning.errors import InputError
+from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.checkpoint import model_folder
 from wce_lightning.inference.heatmaps.mask_scores import HEATMAP, blind_maps, score_frames, zoom_maps
 from wce_lightning.inference.held_out import HeldOut, held_out, training_frames
 from wce_lightning.inference.predictor import Predictor
-from wce_lightning.inference.recogniser import TorchPredictor
 from wce_lightning.reporting.plots.figures import save
 from wce_lightning.reporting.plots.saliency import saliency_figure, saliency_table
-from wce_lightning.storage.files import read_json, write_csv, write_json
+from wce_lightning.storage.files import write_csv, write_json
 from wce_lightning.storage.owned_files import OwnedFiles
 
 _MASK_SIZE = 512  # for a model that stores no size of its own
@@ -46,14 +44,14 @@ def saliency(
     predictor, stem = Predictor.load(run), f"saliency-{frames}"
     model = predictor.model if isinstance(predictor, TorchPredictor) else None
     folder = Path(out).expanduser() if out else model_folder(run) if model else Path(run).expanduser().parent
-    results = OwnedFiles(folder, stem, lambda _: _unlisted(folder / f"{stem}.json"))
+    results = OwnedFiles(folder, stem)
     results.check(*(f"{stem}.{kind}" for kind in ("json", "csv", "png")), overwrite=overwrite)
     held = held_out(model, frames, data_root) if model else _all_frames(run, data_root)
     for line in held.notes:
         note(line)
     size = model.origin.settings.get("source_size", _MASK_SIZE) if model else _MASK_SIZE
     large = replace(predictor.preprocessing, size=size)
-    training = training_frames(model.origin, data_root) if model and held.fold is not None else None
+    training = training_frames(model, data_root) if model and held.fold is not None else None
     rows = score_frames(predictor, zoom_maps(run, model), held.frames, large, blind_maps(training, large))
     if rows.empty:
         raise InputError(
@@ -81,19 +79,11 @@ def _all_frames(export: PathLike, root: Sequence[str] | None) -> HeldOut:
         raise InputError(
             f"{export} is an export, which does not know its data. Name a set with masks with --data.root."
         )
-    table = read_frames(root)
-    frames = with_identity(table.frames)
-    groups = find_groups(frames, lambda rows: thumbnails(frames["file"].iloc[rows].tolist()))
+    data = LabelledFrames.of(read_table(root))
+    frames = with_identity(data.table.frames)
+    held = HeldOut.of_other_data(data, frames, np.ones(len(frames), bool), verdict="")
     unchecked = "An export does not know its training frames, so any that are in this set are not left out."
-    return HeldOut(
-        frames.assign(group=groups.names), None, f"{table.layout}, all frames", "", (*table.notes, unchecked)
-    )
-
-
-def _unlisted(file: Path) -> list[str]:
-    with suppress(OSError, InputError, TypeError):
-        return [file.name] if set(read_json(file)) == {"maps", "frames", "groups", "split"} else []
-    return []
+    return replace(held, split=f"{data.table.layout}, all frames", notes=(*held.notes, unchecked))
 
 
 def main(args: Sequence[str]) -> None:

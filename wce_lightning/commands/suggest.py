@@ -34,10 +34,10 @@ def suggest(
     if count < 1:
         raise InputError(f"--count is {count}. Use 1 or more.")
     predictor = Predictor.load(model)
-    rows = find_frames(frames, predictor.classes)
+    rows = find_frames(frames, list(predictor.classes))
     files = (rows[rows["label"] == ""] if (rows["label"] == "").any() else rows)["file"].tolist()
     outputs = predictor.run_files(files)
-    picked = unsure_and_varied(outputs.probabilities, outputs.embeddings, count, predictor.independent)
+    picked = unsure_and_varied(outputs.probabilities, outputs.embeddings, count, predictor.classes.independent)
     table = pd.DataFrame(
         {
             "path": [cell(readable(Path(os.path.relpath(files[row], out.parent)).as_posix())) for row in picked],

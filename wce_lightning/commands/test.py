@@ -1,25 +1,79 @@
+"""`wce test`."""
+
 import shlex
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
-from wce_lightning.arguments import PathLike
-from wce_lightning.evaluation.frames.summary import METRICS, PREDICTIONS, UNMATCHED
-from wce_lightning.reporting.tables import summary_text
+from wce_lightning.arguments import PathLike, call_with
+from wce_lightning.reporting.run.score_tables import summary_text
 from wce_lightning.runs.testing import test_run
+from wce_lightning.runs.tracking import Tracking, tracked
+from wce_lightning.storage.run_folder import METRICS, PREDICTIONS, UNMATCHED
 
 
-def test(*args: PathLike) -> dict[str, Any] | None:
-    """Test a run and return the content of `metrics.json`. `args` are the words after `wce test`.
+def test(
+    run: PathLike,
+    *words: PathLike,
+    data_root: str | list[str] | None = None,
+    data_label_map: dict[str, str | None] | None = None,
+    data_roles: dict[str, str] | None = None,
+    data_columns: dict[str, str | None] | None = None,
+    data_batch_size: int | None = None,
+    sensitivity: float | None = None,
+    threshold: float | None = None,
+    device: str = "auto",
+    wandb_mode: Literal["disabled", "offline", "online"] = "disabled",
+    wandb_project: str = Tracking.project,
+    wandb_entity: str | None = None,
+    wandb_group: str | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Score a run on its test frames, or on other data.
 
-    With several devices, only the first rank gets the scores.
+    Args:
+        run: A run folder, a checkpoint, or the folder of `wce cv` as an ensemble.
+        words: From Python, the words of a command line in place of the other arguments.
+        data_root: Where the run's data now is, or other data to test on.
+        data_label_map: Renames the classes of other data, or drops those mapped to null.
+        data_roles: What classes mean, such as {"pylorus": "landmark"}. One that nobody knows counts as a lesion.
+        data_columns: The headers of other data's table, such as {"patient": "Subject No"}.
+        data_batch_size: Frames in a batch. Lower it if memory runs out.
+        sensitivity: Flag frames at the threshold for this share of lesions. By default, 0.95.
+        threshold: Flag frames from this lesion score instead.
+        device: auto, cpu, cuda, cuda:N or mps.
+        wandb_mode: Also log the scores to the run in Weights & Biases. offline sends nothing.
+        wandb_project: The W&B project. By default, that of the fit.
+        wandb_entity: The W&B user or team.
+        wandb_group: The W&B group, if the fit was not tracked.
+        out: The folder for the results. By default, in the run folder.
+        overwrite: Replace earlier results.
+
+    Returns:
+        The content of `metrics.json`.
     """
-    out, metrics = test_run([str(word) for word in args])
-    if metrics:
-        saved = ", ".join(name for name in (PREDICTIONS, UNMATCHED) if (out / name).is_file())
-        print(f"{summary_text(metrics)}\n\nSaved {saved} and {METRICS}. Next:")
-        print(f"  {shlex.join(['wce', 'report', str(out)])}")
-    return metrics
+    if words:
+        return dict(call_with(test, [str(word) for word in (run, *words)]))
+    folder, scores = test_run(
+        run,
+        root=data_root,
+        label_map=data_label_map,
+        columns=data_columns,
+        roles=data_roles,
+        sensitivity=sensitivity,
+        threshold=threshold,
+        device=device,
+        batch_size=data_batch_size,
+        out=out,
+        overwrite=overwrite,
+    )
+    with tracked(Tracking(wandb_mode, wandb_project, wandb_entity, wandb_group), folder, "test") as tracker:
+        tracker.scores(scores)
+    saved = ", ".join(name for name in (PREDICTIONS, UNMATCHED) if (folder / name).is_file())
+    print(f"{summary_text(scores)}\n\nSaved {saved} and {METRICS}. Next:")
+    print(f"  {shlex.join(['wce', 'report', str(folder)])}")
+    return scores.metrics
 
 
 def main(args: Sequence[str]) -> None:
-    test(*args)
+    call_with(test, args)

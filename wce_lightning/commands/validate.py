@@ -1,21 +1,38 @@
+"""`wce validate`."""
+
 from collections.abc import Sequence
 from typing import Any
 
-from wce_lightning.arguments import PathLike
-from wce_lightning.reporting.tables import summary_text
+from wce_lightning.arguments import PathLike, call_with
+from wce_lightning.reporting.run.score_tables import summary_text
 from wce_lightning.runs.testing import validate_run
 
 
-def validate(*args: PathLike) -> dict[str, Any] | None:
-    """Score a run on its validation frames. `args` are the words after `wce validate`.
+def validate(
+    run: PathLike,
+    *words: PathLike,
+    data_root: str | list[str] | None = None,
+    data_batch_size: int | None = None,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """Score a run on its validation frames. It writes nothing.
 
-    With several devices, only the first rank gets the scores.
+    Args:
+        run: A run folder or a checkpoint.
+        words: From Python, the words of a command line in place of the other arguments.
+        data_root: Where the run's data now is.
+        data_batch_size: Frames in a batch. Lower it if memory runs out.
+        device: auto, cpu, cuda, cuda:N or mps.
+
+    Returns:
+        The scores, as `metrics.json` would hold them.
     """
-    metrics = validate_run([str(word) for word in args])
-    if metrics:
-        print(f"Validation frames of {summary_text(metrics)}")
-    return metrics
+    if words:
+        return dict(call_with(validate, [str(word) for word in (run, *words)]))
+    scores = validate_run(run, root=data_root, device=device, batch_size=data_batch_size)
+    print(f"Validation frames of {summary_text(scores)}")
+    return scores.metrics
 
 
 def main(args: Sequence[str]) -> None:
-    validate(*args)
+    call_with(validate, args)

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wce_lightning.classes import Classes, role_by_name
+from wce_lightning.classes import require_known_roles
 from wce_lightning.data.frames.images import is_image
-from wce_lightning.data.labels.label_matrix import known_role
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import natural_key, readable
 from wce_lightning.text import counted
+from wce_lightning.vocabulary import role_by_name
 
 _TEXT = ["path", "label", "patient", "video", "fold", "mask", "source", "section"]
 COLUMNS = ["path", "file", "label", "patient", "video", "frame", "fold", "mask", "source", "section"]
@@ -45,6 +45,7 @@ class FrameTable:
     roles: dict[str, str] = field(default_factory=dict)  # of the classes whose meaning the reader knows
     titles: dict[str, str] = field(default_factory=dict)  # plain names of class codes, where the set defines them
     mapped: frozenset[str] = frozenset()  # the entries of `data.columns` that its manifest could use
+    joined: bool = False  # whether it holds several sets, whose names then start the column `source`
 
     @property
     def classes(self) -> list[str]:
@@ -75,10 +76,8 @@ def frame_table(
         rows["path"] = [readable(path) for path in paths]
         if (twice := rows["path"].duplicated()).any():
             raise InputError(f"{root} has two files called {rows['path'][twice].iloc[0]}. Rename one.")
-    Classes.of((), roles)  # refuses a role that does not exist
-    names = {name for labels in rows["labels"].unique() for name in labels} | set(rows["label"].unique())
-    known = {name: known_role(name) for name in sorted(names) if known_role(name) != role_by_name(name)}
-    return FrameTable(rows[COLUMNS], layout, tuple(notes), unlisted, known | dict(roles or {}), dict(titles or {}))
+    require_known_roles(roles or {})
+    return FrameTable(rows[COLUMNS], layout, tuple(notes), unlisted, dict(roles or {}), dict(titles or {}))
 
 
 def note_unused(files: Sequence[str], used: Sequence[str], notes: list[str]) -> list[str]:
@@ -155,7 +154,7 @@ def _one_label_each(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     if several:
         notes.append(several_labels_note(len(several)))
     sizes = rows["label"].value_counts()
-    order = sorted(sizes.index, key=lambda name: (known_role(name) != "lesion", sizes[name], name))
+    order = sorted(sizes.index, key=lambda name: (role_by_name(name) != "lesion", sizes[name], name))
     ranked = rows.assign(rank=pd.Index(order).get_indexer(rows["label"])).sort_values("rank", kind="stable")
     rows = rows.loc[ranked.drop_duplicates("path").index.sort_values()].reset_index(drop=True)
     rows["labels"] = [tuple(several.get(path, labels)) for path, labels in rows[["path", "labels"]].to_numpy()]

@@ -10,47 +10,52 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wce_lightning.data.preprocessing import Preprocessing
+from wce_lightning.calibration import Calibration
 from wce_lightning.errors import InputError
-from wce_lightning.inference.adaptation.gallery import Gallery
 from wce_lightning.inference.ensembles.averaging import MEMBER_PREFIX, joined
-from wce_lightning.inference.ensembles.members import FILE_NAME, is_ensemble, member_runs, pooled_choices
-from wce_lightning.inference.predictor import Precision, Predictor
+from wce_lightning.inference.ensembles.members import is_ensemble, member_runs, pooled_calibration
+from wce_lightning.inference.origin import Origin
 from wce_lightning.inference.rebuilding import offline, rebuild
-from wce_lightning.inference.recogniser import TorchPredictor
-from wce_lightning.inference.trained_model import FORMAT, PREFIX, SINCE_FORMAT_2, Origin, TrainedModel
+from wce_lightning.inference.trained_model import PREFIX, TrainedModel
 from wce_lightning.models.saliency import SaliencyAugmentor
 from wce_lightning.models.weight_files import check_archive
 from wce_lightning.storage.files import digest
+from wce_lightning.storage.migrations.checkpoints import migrated_checkpoint
+from wce_lightning.storage.run_folder import CHECKPOINT
 
 
 def checkpoint_path(model: str | Path) -> Path:
+    """Return the one checkpoint that a run folder or a file name stands for."""
     path = Path(model).expanduser().absolute()
     if path.suffix.lower() == ".onnx":
         raise InputError(f"{path} is an exported model. This command needs the run folder or .ckpt that it came from.")
     if is_ensemble(path):
         raise InputError(f"{path} holds a model for each fold, and this needs one. Name one of their run folders.")
-    if path.is_dir() and not (path / FILE_NAME).is_file():
-        raise InputError(f"{path} holds no {FILE_NAME}. Name a run folder that has finished an epoch, or a .ckpt file.")
+    if path.is_dir() and not (path / CHECKPOINT).is_file():
+        raise InputError(
+            f"{path} holds no {CHECKPOINT}. Name a run folder that has finished an epoch, or a .ckpt file."
+        )
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a run folder or a .ckpt file.")
-    return path / FILE_NAME if path.is_dir() else path
+    return path / CHECKPOINT if path.is_dir() else path
 
 
 def model_folder(model: str | Path) -> Path:
-    """Where results about a model go by default."""
+    """Return the folder where results about a model go by default."""
     path = Path(model).expanduser().absolute()
     return path if is_ensemble(path) else checkpoint_path(path).parent
 
 
 def model_digest(model: str | Path) -> str:
-    """Of its checkpoint, or of those of an ensemble's members."""
-    if not is_ensemble(path := Path(model).expanduser().absolute()):
+    """Return the digest of a model's checkpoint, or of those of an ensemble's members."""
+    path = Path(model).expanduser().absolute()
+    if not is_ensemble(path):
         return digest(checkpoint_path(path))
-    return sha256("".join(digest(run / FILE_NAME) for run in member_runs(path)).encode()).hexdigest()[:16]
+    return sha256("".join(digest(run / CHECKPOINT) for run in member_runs(path)).encode()).hexdigest()[:16]
 
 
 def read_checkpoint(model: str | Path) -> dict[str, Any]:
+    """Return all that a checkpoint holds, in today's format."""
     path = checkpoint_path(model)
     try:
         check_archive(path)
@@ -66,28 +71,34 @@ def read_checkpoint(model: str | Path) -> dict[str, Any]:
         raise InputError(
             f"{path} was not written by wce-lightning. To start from a backbone's weights, use --model.weights."
         )
-    if record["format"] > FORMAT:
-        raise InputError(
-            f"{path} has format {record['format']}, and this version reads {FORMAT}. Upgrade wce-lightning."
-        )
-    return dict(content)
+    with _as_written(path):
+        return migrated_checkpoint(dict(content), path)
 
 
 def load_model(model: str | Path) -> TrainedModel:
     """Open a run folder, a `.ckpt` file, or a cross-validation as the ensemble of its folds. Nothing is fetched."""
-    if is_ensemble(folder := Path(model).expanduser().absolute()):
-        return joined([load_model(run) for run in member_runs(folder)], str(folder), **pooled_choices(folder))
-    content = read_checkpoint(model)
-    with _as_written(model):
-        return _from_record(content["wce"], _under(content["state_dict"], PREFIX), str(checkpoint_path(model)))
+    path = Path(model).expanduser().absolute()
+    if is_ensemble(path):
+        return joined([load_model(run) for run in member_runs(path)], str(path), pooled_calibration(path))
+    content = read_checkpoint(path)
+    with _as_written(path):
+        return _from_record(content["wce"], _under(content["state_dict"], PREFIX), str(checkpoint_path(path)))
 
 
-def open_predictor(model: Path, device: str, precision: Precision) -> Predictor:
-    return TorchPredictor(load_model(model), device, precision)
+def load_origin(model: str | Path) -> Origin:
+    """Return what a model was trained on, without building its network."""
+    path = Path(model).expanduser().absolute()
+    if is_ensemble(path):
+        return Origin.joined([load_origin(run) for run in member_runs(path)])
+    record = read_checkpoint(path)["wce"]
+    with _as_written(path):
+        if "members" in record:
+            return Origin.joined([Origin(**member["origin"]) for member in record["members"]])
+        return Origin(**record["origin"])
 
 
 def load_augmentor(model: str | Path) -> SaliencyAugmentor | None:
-    """None unless this is the first stage of DSCL, with its Saliency Augmentor."""
+    """Return the Saliency Augmentor of a DSCL pretraining, or None for any other run."""
     content = read_checkpoint(model)
     if "augmentor" not in content["wce"]:
         return None
@@ -98,22 +109,13 @@ def load_augmentor(model: str | Path) -> SaliencyAugmentor | None:
 
 
 def _from_record(record: Mapping[str, Any], weights: Mapping[str, Tensor], name: str) -> TrainedModel:
-    if "members" in record:
-        members = [
-            _from_record(member, _under(weights, MEMBER_PREFIX.format(number)), name)
-            for number, member in enumerate(record["members"])
-        ]
-        return joined(members, name, record["operating"], record["label_thresholds"])
-    return TrainedModel(
-        rebuild(record, weights, name).eval(),
-        [str(one) for one in record["classes"]],
-        Preprocessing(**record["preprocessing"]),
-        record["gallery"] and Gallery(**record["gallery"]),
-        float(record["temperature"]),
-        Origin(**record["origin"]),
-        str(record["method"]),
-        **{key: record[key] for key in SINCE_FORMAT_2 if key in record},
-    )
+    if "members" not in record:
+        return TrainedModel.from_record(record, rebuild(record, weights, name).eval())
+    members = [
+        _from_record(member, _under(weights, MEMBER_PREFIX.format(number)), name)
+        for number, member in enumerate(record["members"])
+    ]
+    return joined(members, name, Calibration.from_record(record["calibration"]))
 
 
 def _under(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:

@@ -14,12 +14,13 @@ import torch
 from onnxruntime import quantization
 from torch import Tensor, nn
 
-from wce_lightning.inference.backends.onnx_runtime import FORMAT, INPUT, RECORD_KEY, UNSEALED, sealed
+from wce_lightning.inference.backends.onnx_runtime import INPUT, RECORD_KEY, UNSEALED, sealed
 from wce_lightning.inference.held_out import Roots, training_frames
 from wce_lightning.inference.predictor import BATCH
 from wce_lightning.inference.recogniser import Recogniser
 from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.models.backbones import Backbone
+from wce_lightning.storage.migrations import FORMAT
 
 _CALIBRATION_FRAMES = 256
 _ENCODER = "network.encoder.model"
@@ -37,6 +38,7 @@ class _AllOutputs(nn.Module):
 
 
 def to_onnx(model: TrainedModel) -> onnx.ModelProto:
+    """Return the model as an fp32 graph for batches of any size."""
     size = model.preprocessing.size
     recogniser = deepcopy(Recogniser(model)).cpu().to(memory_format=torch.contiguous_format)
     # The runtime normalises a whole row at a time far faster than three channels at a time.
@@ -57,14 +59,14 @@ def to_onnx(model: TrainedModel) -> onnx.ModelProto:
 
 
 def calibration_files(model: TrainedModel, root: Roots) -> list[str]:
-    """Training frames, about equally many of each class."""
-    shuffled = training_frames((*model.members, model)[0].origin, root).sample(frac=1, random_state=0)
+    """Return training frames to quantise on, about equally many of each class."""
+    shuffled = training_frames(model.members[0] if model.members else model, root).sample(frac=1, random_state=0)
     turns = shuffled.groupby("label").cumcount().sort_values(kind="stable")
     return list(shuffled.loc[turns.index[:_CALIBRATION_FRAMES], "file"])
 
 
 def quantised(graph: onnx.ModelProto, model: TrainedModel, files: Sequence[str]) -> onnx.ModelProto:
-    """Only the encoder: the zoom, the classifier and the distances to examples stay in fp32."""
+    """Return the graph with its encoder in int8. The zoom, the classifier and the gallery stay in fp32."""
     batches = (files[start : start + BATCH] for start in range(0, len(files), BATCH))
     inputs = ({INPUT: np.stack([model.preprocessing.load(file) for file in batch])} for batch in batches)
 
@@ -89,27 +91,27 @@ def quantised(graph: onnx.ModelProto, model: TrainedModel, files: Sequence[str])
 
 
 def is_export(file: Path) -> bool:
+    """Tell whether `wce export` wrote this file."""
     with suppress(Exception):  # protobuf's, for a file that is not ONNX
         return any(entry.key == RECORD_KEY for entry in onnx.load_from_string(file.read_bytes()).metadata_props)
     return False
 
 
 def finished(graph: onnx.ModelProto, model: TrainedModel) -> bytes:
-    """The file's bytes: with classes and preprocessing, and without the exporter's notes of local paths."""
+    """Return the file's bytes: with classes and preprocessing, and without the exporter's notes of local paths."""
     result = onnx.ModelProto()
     result.CopyFrom(graph)
     inner = result.graph
     for part in (inner, *inner.node, *inner.input, *inner.output, *inner.value_info, *inner.initializer):
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
-    gallery = model.gallery
     record = {
         "format": FORMAT,
-        "classes": model.classes,
+        **model.classes.record(),
         "preprocessing": asdict(model.preprocessing),
-        "examples": gallery.names if gallery else [],
-        "threshold": gallery.threshold if gallery else None,
-        "meaning": model.meaning(),
+        "calibration": model.calibration.record(),
+        "lesion_threshold": model.calibration.threshold,  # for other programs, which cannot read it off the curve
+        "examples": model.gallery.names if model.gallery else [],
         "seal": UNSEALED,
     }
     onnx.helper.set_model_props(result, {RECORD_KEY: json.dumps(record)})

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from wce_lightning.classes import Classes
 from wce_lightning.data.frames.images import Pixels, read_image, to_pixels
 from wce_lightning.data.frames.inputs import find_frames
 from wce_lightning.errors import InputError
@@ -21,9 +20,21 @@ from wce_lightning.inference.tables import output_table
 from wce_lightning.names import readable
 
 
-def load(model: str | Path, *, device: str = "auto", precision: Precision = "full") -> "Model":
-    """Open a run folder, a cross-validation's folder, a `.ckpt` or an exported `.onnx`."""
-    return Model(Predictor.load(model, device, precision))
+def load(
+    model: str | Path,
+    *,
+    device: str = "auto",
+    precision: Precision = "full",
+    sensitivity: float | None = None,
+    threshold: float | None = None,
+) -> "Model":
+    """Open a run folder, a cross-validation's folder, a `.ckpt` or an exported `.onnx`.
+
+    `sensitivity` or `threshold` sets the lesion score from which a frame is flagged, in place of the model's own.
+    """
+    predictor = Predictor.load(model, device, precision)
+    predictor.calibration = predictor.calibration.at(sensitivity, threshold)
+    return Model(predictor)
 
 
 @dataclass(frozen=True)
@@ -35,8 +46,9 @@ class _Frame:
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """`x` is an image file, a folder, a manifest, an 8-bit RGB array, a PIL image, or a list or batch of them.
+    """A trained model.
 
+    `x` is an image file, a folder, a manifest, an 8-bit RGB array, a PIL image, or a list or batch of them.
     Every result has one row for each frame, in the order given, even for a single frame.
     """
 
@@ -47,29 +59,36 @@ class Model:
 
     @property
     def classes(self) -> list[str]:
+        """The names of the classes, in the order of the probabilities."""
         return list(self.predictor.classes)
 
     @property
     def roles(self) -> dict[str, str]:
-        return Classes.of(self.classes, self.predictor.roles).as_dict()
+        """What each class means, such as `normal` or `lesion`."""
+        return self.predictor.classes.as_dict()
+
+    @property
+    def threshold(self) -> float:
+        """The lesion score from which a frame is flagged."""
+        return self.predictor.calibration.threshold
 
     def predict(self, x: Any) -> pd.DataFrame:
-        """The table of `wce predict`, with `predicted` and a `p_<class>` for each class."""
+        """Return the table of `wce predict`, with `predicted`, `lesion_score`, `flagged` and each `p_<class>`."""
         frames = self._frames(x)
         outputs = self.predictor.run_items(frames, lambda frame: frame.read())
         rows = pd.DataFrame([(frame.path, frame.label) for frame in frames], columns=["path", "label"])
         return output_table(rows, outputs, self.predictor).drop(columns="fold")
 
     def embed(self, x: Any) -> np.ndarray:
-        """`[N, D]`."""
+        """Return the embeddings, `[N, D]`."""
         return np.concatenate([self.predictor.embed(batch) for batch in self._batches(self._frames(x))])
 
     def heatmap(self, x: Any) -> np.ndarray:
-        """`[N, 31, 31]`, from 0 to a peak of 1, over each frame as the model sees it: cropped, and square."""
+        """Return `[N, 31, 31]`, from 0 to a peak of 1, over each frame as the model sees it: cropped, and square."""
         return self._heatmaps(self._frames(x))
 
     def overlay(self, x: Any) -> list[Image.Image]:
-        """Each frame as the model sees it, under its heatmap."""
+        """Return each frame as the model sees it, under its heatmap."""
         frames, large = self._frames(x), replace(self.predictor.preprocessing, size=PICTURE_SIZE)
         pairs = zip(frames, self._heatmaps(frames), strict=True)
         return [Image.fromarray(overlay(large(frame.read()), heatmap)) for frame, heatmap in pairs]

@@ -1,6 +1,7 @@
 """The one path from frames to predictions. An exported model takes it without importing torch."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,10 +9,12 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self, TypeVar, get_args
+from typing import Literal, Self, TypeVar, get_args
 
 import numpy as np
 
+from wce_lightning.calibration import Calibration, Decision
+from wce_lightning.classes import Classes
 from wce_lightning.console import progress
 from wce_lightning.data.frames.images import Pixels, read_image
 from wce_lightning.data.preprocessing import Preprocessing
@@ -23,55 +26,41 @@ T = TypeVar("T")
 
 # A back end is a module with `open_predictor(path, device, precision)`. Only the one in use is imported.
 _BACK_ENDS = {".onnx": "wce_lightning.inference.backends.onnx_runtime"}
-_DEFAULT_BACK_END = "wce_lightning.inference.checkpoint"
+_DEFAULT_BACK_END = "wce_lightning.inference.backends.pytorch"
 
 
-class _Fields(NamedTuple):
+@dataclass(frozen=True)
+class Outputs:
+    """What a model gives for some frames."""
+
     probabilities: np.ndarray  # [N, classes]
     embeddings: np.ndarray  # [N, D]
     nearest: np.ndarray  # [N], positions in `examples`; -1 without any
     distance: np.ndarray  # [N], to that example
-
-
-class Outputs(_Fields):
-    """It unpacks into the four fields that every model gives. The others are None for a model without them."""
-
     strangeness: np.ndarray | None = None  # [N], above 1 for a frame unlike the training frames
     disagreement: np.ndarray | None = None  # [N], of an ensemble's members
 
-    def __new__(cls, *fields: Any, strangeness: Any = None, disagreement: Any = None, **named: Any) -> Self:
-        outputs = super().__new__(cls, *fields, **named)
-        outputs.strangeness, outputs.disagreement = strangeness, disagreement
-        return outputs
-
-    @property
-    def extras(self) -> dict[str, np.ndarray]:
-        """Those of the optional outputs that this model gives."""
-        return {name: values for name, values in vars(self).items() if values is not None}
-
-    def named(self) -> dict[str, np.ndarray]:
-        return self._asdict() | self.extras
-
     @classmethod
-    def joined(cls, batches: Sequence["Outputs"]) -> "Outputs":
+    def joined(cls, batches: Sequence[Self]) -> Self:
+        """Put the outputs of several batches end to end."""
         named = [batch.named() for batch in batches]
         return cls(**{name: np.concatenate([batch[name] for batch in named]) for name in named[0]})
+
+    def named(self) -> dict[str, np.ndarray]:
+        """Return the outputs that this model gives, by name."""
+        return {name: values for name, values in vars(self).items() if values is not None}
 
 
 @dataclass
 class Predictor:
-    """A trained model with its classes and preprocessing."""
+    """A trained model with its classes, preprocessing and calibration. Every use of a model goes through one."""
 
-    classes: list[str]
+    classes: Classes
     preprocessing: Preprocessing
-    examples: list[str]  # names of the training and enrolled frames that it can point to
-    threshold: float | None  # the distance from all of them beyond which a frame is "none of these"
-    roles: dict[str, str] = field(default_factory=dict)  # for `Classes.of`
-    operating: dict[str, Any] | None = None  # what sets the lesion threshold; None if no held-out frames did
-    titles: dict[str, str] = field(default_factory=dict)  # plain names of classes that are codes
-    independent: int = 0  # leading classes with a probability of their own; the others sum to 1
-    label_thresholds: dict[str, float] = field(default_factory=dict)  # of those classes
+    calibration: Calibration = field(default_factory=Calibration)
+    examples: list[str] = field(default_factory=list)  # names of the training and enrolled frames that it can point to
     batch: int = BATCH  # frames that suit one call of `run` on this device
+    seconds: float = 0.0  # that the model itself has taken so far in `run_items`
 
     @staticmethod
     def load(model: str | Path, device: str | None = "auto", precision: Precision = "full") -> "Predictor":
@@ -89,17 +78,23 @@ class Predictor:
         """Score one batch `[B, S, S, 3]` of frames that `self.preprocessing` has prepared."""
         raise NotImplementedError
 
+    def decide(self, probabilities: np.ndarray) -> Decision:
+        """Decide which labels each frame has, and whether it is flagged as a lesion."""
+        return self.calibration.decide(self.classes, probabilities)
+
     def embed(self, frames: Pixels) -> np.ndarray:
+        """Return the embeddings `[B, D]` of such a batch."""
         return self.run(frames).embeddings
 
     def heatmaps(self, frames: Pixels) -> np.ndarray | None:
-        """Where each frame of such a batch looks most like a lesion: `[B, 31, 31]`, from 0 to a peak of 1.
+        """Return where each frame of such a batch looks most like a lesion: `[B, 31, 31]`, from 0 to a peak of 1.
 
         None for a model that cannot say.
         """
         return None
 
     def require_heatmaps(self, frames: Pixels) -> np.ndarray:
+        """Return the heatmaps, or refuse a model that gives none."""
         if (maps := self.heatmaps(frames)) is None:
             raise InputError(
                 "This model gives no heatmaps. If it is an export, use the run folder or .ckpt that it came from."
@@ -116,15 +111,20 @@ class Predictor:
         raise NotImplementedError
 
     def run_files(self, files: Sequence[str]) -> Outputs:
+        """Score image files."""
         return self.run_items(files, read_image)
 
     def run_items(self, items: Sequence[T], read: Callable[[T], Pixels]) -> Outputs:
         """Score the whole frames that `read` gives."""
-        batches = self.batches(items, lambda item: self.preprocessing(read(item)))
-        return Outputs.joined([self.run(batch) for batch in batches])
+        outputs = []
+        for batch in self.batches(items, lambda item: self.preprocessing(read(item))):
+            started = time.perf_counter()
+            outputs.append(self.run(batch))
+            self.seconds += time.perf_counter() - started
+        return Outputs.joined(outputs)
 
     def batches(self, items: Sequence[T], prepare: Callable[[T], Pixels], work: str = "Scoring") -> Iterator[Pixels]:
-        """In order. Other threads prepare the next batch while the caller scores this one."""
+        """Yield batches in order. Other threads prepare the next batch while the caller scores this one."""
         frames = progress(_ahead(prepare, items, 2 * self.batch), f"{work} frames", len(items))
         while batch := list(islice(frames, self.batch)):
             yield np.stack(batch)

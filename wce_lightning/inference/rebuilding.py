@@ -18,8 +18,8 @@ KNOWN_TASKS: dict[str, Callable[[dict[str, Any]], Network]] = {}  # each builds 
 _ARCHITECTURE = "wce.Architecture"
 
 
-def describe(network: Network, built_by: BuiltBy | None) -> dict[str, Any]:
-    """The entries of a checkpoint's record that `rebuild` reads."""
+def describe(network: Network) -> dict[str, Any]:
+    """Return the entries of a checkpoint's record that `rebuild` reads."""
     own = None
     if type(network) is not Network:
         own = {"class": qualified_name(type(network))}
@@ -29,19 +29,21 @@ def describe(network: Network, built_by: BuiltBy | None) -> dict[str, Any]:
         "architecture": asdict(network.architecture),
         "network": own,
         "layout": _layout(network),
-        "built_by": built_by,
         "hub": hub_descriptions(network),
     }
 
 
 def offline(record: Mapping[str, Any]) -> AbstractContextManager[None]:
     """Build what a checkpoint names within this block, and no `hf-hub:` name in it is looked up."""
-    return hub.only_from(record.get("hub", {}) | record.get("augmentor", {}).get("hub", {}))
+    return hub.only_from(record["hub"] | record.get("augmentor", {}).get("hub", {}))
 
 
 def rebuild(record: Mapping[str, Any], weights: Mapping[str, Tensor], name: str) -> Network:
-    """The task is asked only if the network's own class, with its arguments, is not what was saved."""
-    own, (task, hyper_parameters) = record.get("network"), record.get("built_by") or ("", {})
+    """Build the network and load its weights.
+
+    The task is asked only if the network's own class, with its arguments, is not what was saved.
+    """
+    own, (task, hyper_parameters) = record["network"], record["built_by"] or ("", {})
     if own and own["class"] not in KNOWN_NETWORKS and task not in KNOWN_TASKS:
         raise _unknown(name, own["class"])
     is_users = bool(task) and not task.startswith("wce_lightning.")
@@ -52,7 +54,7 @@ def rebuild(record: Mapping[str, Any], weights: Mapping[str, Tensor], name: str)
         elif own["class"] in KNOWN_NETWORKS and "given" in own:
             args, kwargs = _restored(own["given"])
             network = KNOWN_NETWORKS[own["class"]](*args, **kwargs)
-        if network is not None and _layout(network) == record.get("layout", _layout(network)):
+        if network is not None and record["layout"] in (None, _layout(network)):
             try:
                 network.load_state_dict(weights)
                 return network

@@ -1,28 +1,19 @@
 """A checkpoint's network and gallery as one module: what is tested, what predicts and what is exported."""
 
-import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cached_property
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wce_lightning.classes import Classes
-from wce_lightning.data.frames.images import Pixels
-from wce_lightning.errors import InputError, WCEError
+from wce_lightning.errors import WCEError
 from wce_lightning.inference.adaptation.familiarity import Familiarity, first_stage_statistics
-from wce_lightning.inference.backends.devices import choose_device, fitting_batch
 from wce_lightning.inference.heatmaps import evidence
-from wce_lightning.inference.heatmaps.drawing import from_evidence
-from wce_lightning.inference.predictor import Outputs, Precision, Predictor
 from wce_lightning.inference.trained_model import TrainedModel
-from wce_lightning.models.network import NetworkOutputs, to_probabilities
-
-T = TypeVar("T")
+from wce_lightning.models.network import NetworkOutputs
 
 
 class Recogniser(nn.Module):
@@ -30,22 +21,20 @@ class Recogniser(nn.Module):
 
     def __init__(self, model: TrainedModel) -> None:
         super().__init__()
-        self.network, self.gallery, self.classes = model.network, model.gallery, len(model.classes)
+        self.network = model.network
+        self.gallery = model.gallery
+        self.classes = model.classes
         self.familiarity = Familiarity(model.familiarity) if model.familiarity else None
         self.ensemble: Any = None
         if model.members:
             self.__dict__["ensemble"] = model.network  # a second name for it, not a second child
-        self._roles, self._size = Classes.of(model.classes, model.roles), model.preprocessing.size
+        self._size = model.preprocessing.size
         self.eval().to(memory_format=torch.channels_last)
 
-    def forward(self, frames: Tensor) -> tuple[Tensor, ...]:
-        outputs = self.outputs(frames)
-        return tuple(outputs[name] for name in Outputs._fields)
-
     def outputs(self, frames: Tensor, maps: bool = False) -> dict[str, Tensor]:
-        """By name, with those that only some models have. Only the network follows an autocast.
+        """Return the tensors of `Outputs` by name, with those that only some models have.
 
-        `maps` adds the `evidence` behind heatmaps, if it costs next to nothing.
+        Only the network follows an autocast. `maps` adds the `evidence` behind heatmaps, if that is cheap.
         """
         if self.ensemble:
             return self.ensemble.outputs(frames, maps)
@@ -55,27 +44,24 @@ class Recogniser(nn.Module):
         ):
             embeddings, logits = self.network(frames)
         with torch.autocast(frames.device.type, enabled=False):
-            outputs = self.decide(embeddings.float(), logits.float())
+            outputs = self._from_network(embeddings.float(), logits.float())
             if self.familiarity:
                 outputs["strangeness"] = self.familiarity(early[0])
             if cells:
                 outputs["evidence"] = self._cell_evidence(cells[0])
         return outputs
 
-    def decide(self, embeddings: Tensor, logits: Tensor) -> dict[str, Tensor]:
-        independent = self.network.architecture.independent
+    def _from_network(self, embeddings: Tensor, logits: Tensor) -> dict[str, Tensor]:
         if self.gallery is None:
             nowhere = logits.new_full((logits.shape[0],), -1)
-            probabilities, nearest, distance = None, nowhere.long(), nowhere * torch.nan
+            probabilities, nearest, distance = self.classes.probabilities(logits), nowhere.long(), nowhere * torch.nan
         else:
-            probabilities, nearest, distance = self.gallery(embeddings, logits, self.classes)
-        if probabilities is None or independent:
-            probabilities = to_probabilities(logits, independent)
-        return dict(zip(Outputs._fields, (probabilities, embeddings, nearest, distance), strict=True))
+            probabilities, nearest, distance = self.gallery(embeddings, logits, len(self.classes))
+        return {"probabilities": probabilities, "embeddings": embeddings, "nearest": nearest, "distance": distance}
 
     @torch.no_grad()
     def evidence(self, frames: Tensor) -> Tensor | None:
-        """`[B, members, 31, 31]`, at any cost. None for a network that has no places or no classes."""
+        """Return `[B, members, 31, 31]` at any cost, or None for a network that has no places or no classes."""
         if self.ensemble:
             pairs = zip(self.ensemble.recognisers, self.ensemble.sized(frames), strict=True)
             found = [maps for member, sized in pairs if (maps := member.evidence(sized)) is not None]
@@ -105,77 +91,19 @@ class Recogniser(nn.Module):
 
     def _cell_evidence(self, cells: Tensor) -> Tensor:
         logits = evidence.cell_logits(self.network, cells, self._logits)
-        return evidence.lesion_evidence(logits, self._roles, self.network.architecture.independent)[:, None]
+        return evidence.lesion_evidence(logits, self.classes)[:, None]
 
     def _lesion_score(self, outputs: NetworkOutputs) -> Tensor:
-        return evidence.lesion_evidence(self._logits(outputs), self._roles, self.network.architecture.independent)
+        return evidence.lesion_evidence(self._logits(outputs), self.classes)
 
     def _logits(self, outputs: NetworkOutputs) -> Tensor:
         embeddings, logits = outputs
         if self.gallery is None or (logits.shape[1] and not self.gallery.has_enrolled):
             return logits
-        return self.decide(embeddings, logits)["probabilities"].clamp(min=1e-30).log()
+        return self._from_network(embeddings, logits)["probabilities"].clamp(min=1e-30).log()
 
 
 def require_finite(values: Tensor) -> None:
+    """Refuse outputs that are NaN or infinite, which would otherwise count as the first class."""
     if not values.isfinite().all():
         raise WCEError("The model's outputs are not finite, so training has diverged. Lower model.optimizer.lr.")
-
-
-class TorchPredictor(Predictor):
-    """Half precision is fp16 on a GPU and bf16 on a CPU."""
-
-    def __init__(self, model: TrainedModel, device: str = "auto", precision: Precision = "full") -> None:
-        gallery = model.gallery
-        examples, threshold = (gallery.names, gallery.threshold) if gallery else ([], None)
-        super().__init__(model.classes, model.preprocessing, examples, threshold, **model.meaning())
-        self.model, self._device, self._precision = model, choose_device(device), precision
-        self._recogniser = Recogniser(model).to(self._device)
-        pixels = max(one.preprocessing.size**2 * one.network.architecture.views for one in model.members or [model])
-        self.batch = fitting_batch(self._device, pixels, precision)
-
-    def run(self, frames: Pixels) -> Outputs:
-        if not (outputs := self._run(frames)).probabilities.shape[1]:
-            raise InputError("This model has no classifier, and no examples to compare frames with. Finish its run.")
-        return outputs
-
-    def run_items(self, items: Sequence[T], read: Callable[[T], Pixels]) -> Outputs:
-        if len({member.preprocessing for member in self.model.members}) < 2:
-            return super().run_items(items, read)
-        # Each member resizes the original frames itself, as it did when it was tested.
-        members = (TorchPredictor(member, str(self._device), self._precision) for member in self.model.members)
-        each = [member.run_items(items, read).named() for member in members]
-        tensors = [{name: torch.from_numpy(values).to(self._device) for name, values in one.items()} for one in each]
-        return _as_outputs(self._recogniser.ensemble.combined(tensors))
-
-    def embed(self, frames: Pixels) -> np.ndarray:
-        return self._run(frames).embeddings
-
-    def heatmaps(self, frames: Pixels) -> np.ndarray | None:
-        with torch.inference_mode(False):
-            found = self._recogniser.evidence(torch.tensor(frames, device=self._device))
-        return None if found is None else from_evidence(found.cpu().numpy(), frames)
-
-    def save(self, stem: Path) -> Path:
-        self.model.save(path := stem.with_suffix(".ckpt"))
-        return path
-
-    @cached_property
-    def fingerprint(self) -> str:
-        content = hashlib.sha256(repr((self.classes, self.preprocessing, self.model.network.architecture)).encode())
-        for tensor in self._recogniser.state_dict().values():
-            content.update(tensor.cpu().numpy().tobytes())
-        return content.hexdigest()[:16]
-
-    def _run(self, frames: Pixels) -> Outputs:
-        half, dtype = self._precision == "half", torch.bfloat16 if self._device.type == "cpu" else torch.float16
-        with torch.inference_mode(), torch.autocast(self._device.type, dtype) if half else nullcontext():
-            outputs = self._recogniser.outputs(torch.from_numpy(frames).to(self._device))
-        if half and not outputs["probabilities"].isfinite().all():
-            raise WCEError("The model's outputs are not finite in half precision. Use --precision full.")
-        require_finite(outputs["probabilities"])
-        return _as_outputs(outputs)
-
-
-def _as_outputs(tensors: dict[str, Tensor]) -> Outputs:
-    return Outputs(**{name: values.cpu().numpy() for name, values in tensors.items()})

@@ -1,6 +1,6 @@
 """The part of a method that is kept for inference."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -23,15 +23,13 @@ class Architecture:
     embedding_size: int = 0  # outputs of the linear embedding; 0 embeds with the backbone's features
     normalize: bool = True
     sampler: str | None = None  # backbone of a saliency sampler in front
-    # A scan names its model by a hash of this class's repr, so later fields stay out of it.
-    whiten: bool = field(default=False, repr=False)
-    stages: int = field(default=0, repr=False)  # cut the backbone after this many of its four; 0 keeps it whole
-    rotations: int = field(default=1, repr=False)  # quarter turns whose features are averaged outside training
-    mirrors: bool = field(default=False, repr=False)  # and the mirror image of each turn
-    drop_path: float = field(default=0.0, repr=False)  # the rate of stochastic depth
-    head_norm: bool = field(default=False, repr=False)  # a LayerNorm after pooling
-    independent: int = field(default=0, repr=False)  # leading outputs with a sigmoid each; the rest share a softmax
-    zero_last_scale: bool = field(default=True, repr=False)  # timm's start of a ResNet's blocks, not torchvision's
+    whiten: bool = False
+    stages: int = 0  # cut the backbone after this many of its four; 0 keeps it whole
+    rotations: int = 1  # quarter turns whose features are averaged outside training
+    mirrors: bool = False  # and the mirror image of each turn
+    drop_path: float = 0.0  # the rate of stochastic depth
+    head_norm: bool = False  # a LayerNorm after pooling
+    zero_last_scale: bool = True  # timm's start of a ResNet's blocks, not torchvision's
 
     @property
     def views(self) -> int:
@@ -40,25 +38,19 @@ class Architecture:
 
 
 class NetworkOutputs(NamedTuple):
+    """What a network makes of a batch."""
+
     embeddings: Tensor  # [B, D]
     logits: Tensor  # [B, classes]; [B, 0] without a classifier
 
 
 def to_images(frames: Tensor) -> Tensor:
-    """8-bit `[B, H, W, 3]` to `[B, 3, H, W]` in [0, 1]. The memory stays channels-last."""
+    """Turn 8-bit `[B, H, W, 3]` into `[B, 3, H, W]` in [0, 1]. The memory stays channels-last."""
     return frames.permute(0, 3, 1, 2).float().div_(255)
 
 
-def to_probabilities(logits: Tensor, independent: int = 0) -> Tensor:
-    """A sigmoid for each of the first `independent` outputs, and one softmax over the others."""
-    if not independent:
-        return logits.softmax(1)
-    if independent == logits.shape[1]:
-        return logits.sigmoid()
-    return torch.cat([logits[:, :independent].sigmoid(), logits[:, independent:].softmax(1)], 1)
-
-
 def qualified_name(kind: type) -> str:
+    """Return the name under which a checkpoint knows a class."""
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
@@ -97,6 +89,7 @@ class Network(nn.Module):
         self.embedding = nn.Linear(width, architecture.embedding_size) if architecture.embedding_size else None
 
     def forward(self, frames: Tensor) -> NetworkOutputs:
+        """Run on a batch. Outside training, the features are the mean over the turns and mirror images."""
         images = to_images(frames)
         images = self.sampler(images) if self.sampler else images
         architecture = self.architecture
@@ -107,16 +100,17 @@ class Network(nn.Module):
         return self.heads(self.pool(self.encode(views)).unflatten(0, (architecture.views, -1)).mean(0))
 
     def encode(self, images: Tensor) -> Tensor:
-        """Images to the cells `[B, D, H, W]` of a shortened backbone, or the features `[B, D]` of a whole one."""
+        """Return the cells `[B, D, H, W]` of a shortened backbone, or the features `[B, D]` of a whole one."""
         output = self.encoder(self.whitening(images) if self.whitening else images)
         return output[-1] if self.architecture.stages else output
 
     def pool(self, encoded: Tensor) -> Tensor:
-        """What `encode` gives, to the features `[B, D]` that the heads read."""
+        """Turn what `encode` gives into the features `[B, D]` that the heads read."""
         features = encoded.mean((2, 3)) if self.architecture.stages else encoded
         return features if self.head_norm is None else self.head_norm(features)
 
     def heads(self, features: Tensor) -> NetworkOutputs:
+        """Turn features `[B, D]` into embeddings and logits."""
         embeddings = (features if self.embedding is None else self.embedding(features)).to(torch.float32)
         if self.architecture.normalize:
             embeddings = nn.functional.normalize(embeddings)

@@ -1,17 +1,18 @@
 """The page of doubtful labels, and the manifest in which to correct them."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from wce_lightning.classes import Classes
 from wce_lightning.data.frames.lookalikes import MAX_FRAMES, find_lookalikes, thumbnails
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.names import readable
 from wce_lightning.reporting.pages import embedded_frame, without_folders, write_page
-from wce_lightning.reporting.tables import Table, titled
+from wce_lightning.reporting.run.score_tables import titled
+from wce_lightning.reporting.tables import Table
 from wce_lightning.text import cell
 
 PAGE, MANIFEST = "doubts.html", "labels.csv"
@@ -44,8 +45,10 @@ def manifest(frames: pd.DataFrame, pairs: pd.DataFrame | None, folder: Path) -> 
 
 
 def write_doubts_page(
-    page: Path, frames: pd.DataFrame, pairs: pd.DataFrame | None, metrics: Mapping[str, Any], count: int, **values: Any
+    page: Path, frames: pd.DataFrame, pairs: pd.DataFrame | None, classes: Classes, count: int, **values: Any
 ) -> None:
+    """Write the page, with the first `count` doubtful frames and conflicting pairs."""
+
     def shown(row: Any) -> dict[str, Any]:
         frame = frames.loc[row]
         return {
@@ -53,7 +56,7 @@ def write_doubts_page(
             "path": without_folders(frame["path"]),
             "row": row + 2,  # as a spreadsheet counts, below the header
             "doubt": frame["doubt"],
-            **{name: titled(metrics, frame[name]) for name in ("label", "suggested")},
+            **{name: titled(classes, frame[name]) for name in ("label", "suggested")},
         }
 
     disputed = frames[frames["doubt"].notna() & (frames["label"] != frames["suggested"])]
@@ -69,7 +72,7 @@ def write_doubts_page(
             "The commonest disagreements among the frames below.",
             ["Label", "Suggested", "Frames"],
             [
-                [*(titled(metrics, name) for name in names), str(size)]
+                [*(titled(classes, name) for name in names), str(size)]
                 for names, size in zip(kinds.index, kinds, strict=True)
             ],
         ),

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from wce_lightning.errors import first_few
-from wce_lightning.inference.ensembles.members import PLAN
 from wce_lightning.runs.cv_plan import PROBE
-from wce_lightning.runs.run_folder import CHANGED_DATA, CONFIG, changed_settings, flatten, read_config
+from wce_lightning.runs.run_folder import CHANGED_DATA, changed_settings, flatten, read_config
 from wce_lightning.storage.files import read_json
+from wce_lightning.storage.run_folder import CONFIG, PLAN
 
 _RECIPE = (
     "model.",

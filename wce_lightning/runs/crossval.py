@@ -1,6 +1,5 @@
 """Running a fold of a cross-validation, in a process of its own."""
 
-import json
 import os
 import signal
 import subprocess
@@ -11,18 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from wce_lightning.console import note
-from wce_lightning.evaluation.frames.summary import METRICS
+from wce_lightning.inference.predictor import BATCH
 from wce_lightning.runs.cv_plan import PROBE
 from wce_lightning.runs.fitting import train
-from wce_lightning.runs.run_folder import CONFIG, read_config, read_record
+from wce_lightning.runs.run_folder import read_config, read_record
 from wce_lightning.runs.settings import FitSettings
-from wce_lightning.runs.testing import TEST_BATCH, test_run
+from wce_lightning.runs.testing import test_run
 from wce_lightning.runs.tracking import Tracker, Tracking, tracked
+from wce_lightning.storage.run_folder import CONFIG, METRICS
 from wce_lightning.training.gathering import is_first_rank
+from wce_lightning.training.hardware import device_type
 
 FOLD_VARIABLE = "WCE_CV_FOLD"  # marks a fold's process, and the ranks that Lightning starts from it
 _TIED_VARIABLE = "WCE_CV_TIED"  # its standard input is a pipe that only `wce cv` holds open
-_TRAINER_FOR_TESTS = ("accelerator", "strategy", "devices", "num_nodes")
 
 
 def fold_folder(out: Path, fold: int) -> Path:
@@ -74,15 +74,16 @@ def run_fold(out: Path, fold: int) -> None:
                 args = ["--config", str(file), *extra, "--data.fold", str(fold), "--out", str(run), "--resume"]
                 stage = replace(tracker, prefix="pretrain/" if run == pretraining else "")
                 train(FitSettings(args), f"Fold {fold} is saved up to its last validation.", stage)
-        batch_size = min(config["data"].get("batch_size") or TEST_BATCH, TEST_BATCH)
-        where = {
-            "data": {"root": config["data"].get("root"), "batch_size": batch_size},
-            "trainer": {name: config["trainer"][name] for name in _TRAINER_FOR_TESTS},
-        }
-        _, metrics = test_run([str(folder), "--config", json.dumps(where), "--out", str(folder)], tracker)
-    if metrics:
-        score = f"accuracy {metrics['accuracy']:.3f} on " if metrics.get("accuracy") is not None else ""
-        note(f"Fold {fold}: {score}{metrics['frames']:,} test frames.")
+        if not is_first_rank():
+            return
+        # A fold that trained in small batches for lack of memory is tested in small ones too.
+        batch_size = min(config["data"].get("batch_size") or BATCH, BATCH)
+        device = device_type(config["trainer"]["accelerator"])
+        _, scores = test_run(folder, root=config["data"].get("root"), out=folder, device=device, batch_size=batch_size)
+        tracker.scores(scores)
+    metrics = scores.metrics
+    accuracy = f"accuracy {metrics['accuracy']:.3f} on " if metrics.get("accuracy") is not None else ""
+    note(f"Fold {fold}: {accuracy}{metrics['frames']:,} test frames.")
 
 
 def _end_with_parent() -> None:

@@ -11,11 +11,11 @@ from filelock import FileLock
 from wce_lightning.arguments.mistakes import parameters
 from wce_lightning.arguments.words import CONFIG_FLAGS, option_values, read_config_file
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.inference.ensembles.members import PLAN
 from wce_lightning.recipes import EXPERIMENTS
-from wce_lightning.runs.run_folder import CHANGED_DATA, CONFIG, changed_settings, is_used, read_config, write_config
+from wce_lightning.runs.run_folder import CHANGED_DATA, changed_settings, is_used, read_config, write_config
 from wce_lightning.runs.settings import FitSettings
 from wce_lightning.storage.files import read_json, write_json
+from wce_lightning.storage.run_folder import CONFIG, PLAN
 from wce_lightning.training.tasks import Task
 
 PROBE = "probe.yaml"

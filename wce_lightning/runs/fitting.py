@@ -7,17 +7,17 @@ from typing import Any
 
 from wce_lightning.console import note
 from wce_lightning.errors import InputError
-from wce_lightning.inference.checkpoint import checkpoint_path
-from wce_lightning.inference.ensembles.members import FILE_NAME
+from wce_lightning.inference.checkpoint import checkpoint_path, load_origin
 from wce_lightning.runs.borrowed_calibration import mismatch
 from wce_lightning.runs.callbacks.progress import Progress
 from wce_lightning.runs.callbacks.recorder import Recorder, WholeCheckpoints
 from wce_lightning.runs.failures import explained
 from wce_lightning.runs.resuming import nothing_left, stopped_early
-from wce_lightning.runs.run_folder import CONFIG, RECORD, is_used, provenance, read_record, refuse_changes, write_config
+from wce_lightning.runs.run_folder import is_used, provenance, read_record, refuse_changes, write_config
 from wce_lightning.runs.settings import FitSettings
 from wce_lightning.runs.tracking import Tracker, tracked
 from wce_lightning.storage.files import write_bytes, write_csv, write_json, writing
+from wce_lightning.storage.run_folder import CHECKPOINT, CONFIG, RECORD
 from wce_lightning.training.gathering import is_first_rank
 from wce_lightning.training.hardware import keep_freed_memory
 
@@ -34,9 +34,10 @@ def train(settings: FitSettings, after_signal: str, tracker: Tracker | None = No
     settings.build(callbacks=[progress, recorder], plugins=[WholeCheckpoints()])
     trainer, task, data = settings.trainer, settings.model, settings.datamodule
     resolved = settings.resolved()
-    checkpoint = out / FILE_NAME if resume and (out / FILE_NAME).exists() else None
+    checkpoint = out / CHECKPOINT if resume and (out / CHECKPOINT).exists() else None
+    if earlier := checkpoint or settings.encoder_run or getattr(task, "teacher", None):
+        data.continue_split(load_origin(earlier))
     if resume and (record := read_record(out)):
-        data.continue_split(record["fingerprints"]["split"])
         refuse_changes(out, resolved, settings.defaults(), data.fold.fingerprints)
         if checkpoint and (reason := nothing_left(checkpoint, trainer)):
             if trainer.is_global_zero:
@@ -44,7 +45,9 @@ def train(settings: FitSettings, after_signal: str, tracker: Tracker | None = No
                     write_json(out / RECORD, record | {"finished": True})
                 note(reason)
             return out
-    task.prepare(data, fresh=checkpoint is None)
+    data.serve(task.needs)
+    task.prepare(data.info(), fresh=checkpoint is None)
+    data.setup("fit")
     with ExitStack() as stack:
         if trainer.is_global_zero:
             stack.enter_context(writing(out))
@@ -76,7 +79,7 @@ def _require_free(out: Path, resume: bool) -> None:
 
 def _remarks(settings: FitSettings, resolved: dict[str, Any]) -> list[str]:
     remarks: list[str] = settings.model.remarks()
-    if folder := settings.model.calibration:
+    if folder := settings.model.calibration_folder:
         data = settings.datamodule.fold.fingerprints["data"]
         remarks += mismatch(Path(folder).expanduser(), resolved, settings.defaults(), data)
     if settings.trainer.accumulate_grad_batches > 1 and settings.model.compares_frames:

@@ -16,10 +16,10 @@ from wce_lightning import __version__
 from wce_lightning.arguments.config_text import NAMES, load
 from wce_lightning.console import note
 from wce_lightning.errors import InputError, first_few
+from wce_lightning.inference.backends.devices import device_name
 from wce_lightning.storage.files import read_json, write_text
-from wce_lightning.training.hardware import device_name
+from wce_lightning.storage.run_folder import CONFIG, RECORD
 
-CONFIG, RECORD = "config.yaml", "run.json"
 CHANGED_DATA = "the data (a frame or label was added, removed or edited)"
 _LIBRARIES = ("torch", "torchvision", "pytorch-lightning", "torchmetrics", "timm", "albumentations", "numpy")
 # These change where or how fast a run goes, not what it computes. Fingerprints guard the data.

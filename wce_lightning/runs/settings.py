@@ -20,11 +20,11 @@ from wce_lightning.arguments.config_text import MODE
 from wce_lightning.arguments.mistakes import parameters, root_cause, types_of
 from wce_lightning.arguments.words import CONFIG_FLAGS, flags, option_values, read_config_file
 from wce_lightning.errors import InputError, WCEError
-from wce_lightning.inference.checkpoint import load_model, read_checkpoint
+from wce_lightning.inference.checkpoint import load_origin
 from wce_lightning.runs.config_checks import refuse_empty_values, trusted_classes_only
-from wce_lightning.runs.run_folder import CONFIG
 from wce_lightning.runs.tracking import Tracking
 from wce_lightning.runs.trainer import DEFAULTS, RunTrainer, refuse_requeue_files
+from wce_lightning.storage.run_folder import CONFIG
 from wce_lightning.training.datamodule import FrameDataModule
 from wce_lightning.training.hardware import device_type, fastest_precision
 from wce_lightning.training.tasks import Task
@@ -188,9 +188,9 @@ class FitSettings(Settings):
     def _inherited(self) -> dict[str, Any]:
         """A probe takes its encoder's data and split. A student takes its teacher's, but has a size of its own."""
         if run := self.encoder_run:
-            return dict(read_checkpoint(run)["wce"]["origin"]["settings"])
+            return dict(load_origin(run).settings)
         if isinstance(teacher := self.config.get("model.init_args.teacher"), str):
-            taught = load_model(teacher).origin.settings
+            taught = load_origin(teacher).settings
             return {name: value for name, value in taught.items() if name not in ("image_size", "source_size")}
         return {}
 

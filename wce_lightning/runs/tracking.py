@@ -9,12 +9,9 @@ from typing import Any, Literal
 
 from wce_lightning.console import note
 from wce_lightning.errors import InputError
-from wce_lightning.evaluation.frames.metrics import BY_CLASS
-from wce_lightning.evaluation.frames.multilabel import BY_LABEL
-from wce_lightning.evaluation.frames.summary import headline
+from wce_lightning.evaluation.frames.scores import Scores
 from wce_lightning.runs.run_folder import flatten
 from wce_lightning.storage.files import read_json, write_json
-from wce_lightning.text import slug
 
 _IDENTITY = ".wandb.json"
 _PATHS = (
@@ -71,17 +68,13 @@ class Tracker:
             picture = {"views": wandb.Image(str(views))} if self.frames and views.exists() else {}
             self.run.log({self.prefix + name: value for name, value in {**row, **picture}.items()})
 
-    def scores(self, metrics: Mapping[str, Any]) -> None:
+    def scores(self, scores: Scores) -> None:
         if not self.run:
             return
-        values = {name: metrics.get(name) for name in ("macro_auroc", "lesion_or_normal")} | headline(metrics)
-        for kind in (*BY_CLASS, *BY_LABEL):
-            values |= {f"{kind}/{slug(name)}": value for name, value in metrics.get(kind, {}).items()}
-        for name, spread in metrics.get("over_folds", {}).items():
-            values |= {f"over_folds/{name}/{key}": spread[key] for key in ("mean", "deviation")}
-        if "confusion" in metrics:
-            values["confusion"] = _confusion_chart(metrics["classes"], metrics["confusion"])
-        self.run.log({f"test/{name}": value for name, value in values.items() if value is not None})
+        values: dict[str, Any] = dict(scores.flat())
+        if exclusive := scores.classes[scores.classes.independent :]:
+            values["confusion"] = _confusion_chart(exclusive, scores.metrics["confusion"])
+        self.run.log({f"test/{name}": value for name, value in values.items()})
 
 
 def _confusion_chart(classes: Sequence[str], counts: Sequence[Sequence[int]]) -> Any:

@@ -37,40 +37,52 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    """Be the only process that writes `folder`. The system frees the lock if the process is killed."""
+def locked(folder: Path, name: str = ".lock", wait: bool = False) -> Iterator[None]:
+    """Hold the lock `name` in `folder`, or refuse if another process does. A killed process frees its lock."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
+        lock = FileLock(folder / name).acquire(blocking=wait)
     except Timeout as error:
         raise InputError(f"Another process is writing {folder}. Wait for it, or choose another --out.") from error
     except OSError as error:
         raise InputError(f"Cannot write {folder}: {error.strerror}. Choose another --out.") from error
     with lock:
+        yield
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Be the only process that writes `folder`, and remove the partial files that a killed one left."""
+    with locked(folder):
         for leftover in folder.glob(f".*.[0-9]*{PARTIAL}"):
             leftover.unlink()
         yield
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    """Write a file whole or not at all."""
     with atomic(path) as partial:
         partial.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text whole or not at all."""
     write_bytes(path, text.encode())
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Write plain values as JSON. NaN is refused, since other programs cannot read it."""
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write a table, without its index, whole or not at all."""
     with atomic(path) as partial:
         table.to_csv(partial, index=False)
 
 
 def read_json(path: Path) -> Any:
+    """Return the content of a JSON file."""
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
@@ -78,13 +90,6 @@ def read_json(path: Path) -> Any:
 
 
 def digest(path: Path) -> str:
+    """Return a short hash of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-
-
-def refuse_existing(*paths: Path, overwrite: bool) -> None:
-    for path in paths:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Give --out a file name.")
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} already exists. Choose another --out, or add --overwrite.")

@@ -9,10 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from wce_lightning.errors import InputError, WCEError, first_few
-from wce_lightning.storage.files import digest, read_json, write_json
+from wce_lightning.storage.files import digest, locked, read_json, write_json
+from wce_lightning.storage.migrations.ownership import unlisted_files
 
 
 def claim_file(path: Path, *, overwrite: bool, ours: Callable[[Path], bool]) -> None:
@@ -35,12 +34,12 @@ class OwnedFiles:
 
     folder: Path
     owner: str  # tells this command's list from another's in the same folder
-    unlisted: Callable[[Path], Iterable[str]] = lambda folder: ()  # what version 0.1.0, which kept no list, wrote
+    unlisted: Callable[[Path], Iterable[str]] | None = None
 
     def check(self, *names: str, overwrite: bool) -> None:
         """Refuse, before the work starts, if one of these files is in the way."""
         if self._hidden("ready").exists():
-            with self._locked():
+            with locked(self.folder, self._hidden("lock").name):
                 self._move_in()
         self._refuse_others(names, self._own())
         if not overwrite and (present := [self.folder / name for name in names if (self.folder / name).exists()]):
@@ -52,7 +51,7 @@ class OwnedFiles:
 
         Until the block ends well, the earlier results stay as they are.
         """
-        with self._locked():
+        with locked(self.folder, self._hidden("lock").name):
             self._move_in()
             stage = self._hidden("partial")
             shutil.rmtree(stage, ignore_errors=True)  # a killed command's
@@ -81,7 +80,8 @@ class OwnedFiles:
     def _own(self) -> dict[str, str]:
         """The command's files that are still as it wrote them."""
         if not self._hidden("json").exists():
-            return {name: digest(file) for name in self.unlisted(self.folder) if (file := self._file(name))}
+            names = self.unlisted(self.folder) if self.unlisted else unlisted_files(self.folder, self.owner)
+            return {name: digest(file) for name in names if (file := self._file(name))}
         listed = read_json(self._hidden("json"))
         return {name: value for name, value in listed.items() if (file := self._file(name)) and digest(file) == value}
 
@@ -113,18 +113,6 @@ class OwnedFiles:
                 stale.unlink()
             (ready / "list.json").replace(self._hidden("json"))
         shutil.rmtree(ready)
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self._hidden("lock")).acquire(blocking=False)
-        except Timeout as error:
-            raise InputError(f"Another process is writing {self.folder}. Wait, or choose another --out.") from error
-        except OSError as error:
-            raise InputError(f"Cannot write {self.folder}: {error.strerror}. Choose another --out.") from error
-        with lock:
-            yield
 
 
 def _files(folder: Path) -> list[Path]:

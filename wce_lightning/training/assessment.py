@@ -1,26 +1,23 @@
-"""What held-out frames decide about one set of weights: the scores, the temperature and the thresholds."""
+"""What is worked out from one set of weights: the gallery, the calibration and the validation scores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from wce_lightning.calibration import Calibration
 from wce_lightning.classes import Classes
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.evaluation.frames.metrics import HEADLINE, classification_scores
-from wce_lightning.evaluation.frames.reliability import fit_temperature
-from wce_lightning.evaluation.frames.summary import METRICS, PREDICTIONS, as_arrays, read_predictions
+from wce_lightning.evaluation.calibrating import OUT_OF_FOLD, fit_calibration
+from wce_lightning.evaluation.frames.scores import Scores
 from wce_lightning.inference.adaptation.gallery import Gallery
-from wce_lightning.inference.ensembles.members import PLAN
-from wce_lightning.operating_point import fit_operating
-from wce_lightning.storage.files import read_json
+from wce_lightning.storage.run_folder import PLAN, PREDICTIONS
 
 
-class Seen(NamedTuple):
+class StepOutputs(NamedTuple):
     """What a network made of some labelled frames."""
 
     embeddings: Tensor
@@ -30,56 +27,36 @@ class Seen(NamedTuple):
 
 @dataclass(frozen=True)
 class Assessment:
-    """Each field but the first four is the field of `TrainedModel` that has its name."""
+    """What the Assessor found for the weights with one checksum."""
 
-    weights: int = 0  # the `checksum` of the network that all this belongs to
+    weights: int = 0  # that checksum
     scores: dict[str, float] = field(default_factory=dict)
     whole: bool = False  # whether it has all that a finished model needs, or only what watching the training does
     only_class: str | None = None  # which it gave to all validation frames, though they have several
     gallery: Gallery | None = None
     familiarity: dict[str, Any] | None = None
-    temperature: float = 1.0
-    operating: dict[str, Any] | None = None
-    label_thresholds: dict[str, float] = field(default_factory=dict)
+    calibration: Calibration = field(default_factory=Calibration)
 
 
 def checksum(tensors: Iterable[Tensor]) -> int:
-    """A sum of integers, so it is the same on every device and in every memory layout."""
+    """Return a sum of the weights' bits, which is the same on every device and in every memory layout."""
     bits = [one.detach().float().view(torch.int32).sum(dtype=torch.int64) for one in tensors if one.is_floating_point()]
     return int(torch.stack([one.to(bits[0].device) for one in bits]).sum())
 
 
-def headline(labels: np.ndarray, probabilities: np.ndarray, classes: Classes, prefix: str) -> dict[str, float]:
-    scores = classification_scores(labels, probabilities, classes.names, roles=classes.as_dict())
-    return {prefix + name: scores[name] for name in HEADLINE if scores[name] is not None}
-
-
-def calibrated(
-    labels: np.ndarray, probabilities: np.ndarray, groups: np.ndarray, classes: Classes, source: str
-) -> dict[str, Any]:
-    """The fields of an `Assessment` that follow from predictions on frames which the model did not learn from."""
-    lesion = classes.lesion_score(probabilities), classes.having("lesion")[labels]
-    return {
-        "temperature": fit_temperature(labels, probabilities),
-        "operating": fit_operating(*lesion, groups, source) if classes.tells_lesions else None,
-    }
-
-
-def out_of_fold(folder: str, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The labels, probabilities and groups of a cross-validation's test frames."""
+def borrow_calibration(folder: str, classes: Classes) -> tuple[Calibration, list[int]]:
+    """Fit a calibration to a cross-validation's out-of-fold predictions. Also return its unfinished folds."""
     path = Path(folder).expanduser()
     if not ((path / PLAN).is_file() and (path / PREDICTIONS).is_file()):
         raise InputError(f"model.calibration is {folder}, which holds no finished fold. Name a folder of `wce cv`.")
-    table = read_predictions(path / PREDICTIONS)
-    theirs = [name.removeprefix("p_") for name in table if name.startswith("p_")]
-    if sorted(theirs) != sorted(classes):
+    scores = Scores.read(path)
+    if sorted(scores.classes) != sorted(classes) or scores.classes.independent != classes.independent:
         raise InputError(
-            f"model.calibration has the classes {first_few(theirs, 20)}, and this run {first_few(classes, 20)}. "
-            "Name a cross-validation of the same recipe and data."
+            f"model.calibration has the classes {first_few(scores.classes, 20)}, and this run "
+            f"{first_few(classes, 20)}. Name a cross-validation of the same recipe and data."
         )
-    labels, _, probabilities = as_arrays(table, classes)
-    return labels, probabilities, table["group"].to_numpy()
-
-
-def unfinished_folds(folder: str) -> list[int]:
-    return list(read_json(Path(folder).expanduser() / METRICS)["missing_folds"])
+    theirs = scores.predictions[scores.predictions.matched]
+    columns = [theirs.classes.index(name) for name in classes]
+    groups = theirs.frames["group"].to_numpy()
+    fitted = fit_calibration(classes, theirs.marks[:, columns], theirs.probabilities[:, columns], groups, OUT_OF_FOLD)
+    return fitted, scores.folds.missing if scores.folds else []

@@ -1,16 +1,11 @@
 """What a task accepts as a batch, and what it asks of whatever makes them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.errors import InputError
-from wce_lightning.inference.trained_model import Origin
 
 
 @dataclass(frozen=True)
@@ -24,32 +19,8 @@ class Needs:
     unlabelled: bool = False  # whether it learns from frames with the label -1
 
 
-class Source(Protocol):
-    """What is known about the frames besides the batches: a data module of ours, or `OwnLoaders`."""
-
-    seed: int
-    batch_size: int
-    frames_per_class: int | None
-    preprocessing: Preprocessing
-
-    @property
-    def classes(self) -> list[str]: ...
-    @property
-    def class_roles(self) -> dict[str, str]: ...
-    @property
-    def titles(self) -> dict[str, str]: ...
-    def serve(self, needs: Needs) -> None: ...
-    def class_sizes(self) -> np.ndarray: ...
-    def plain_sample(self, count: int) -> Tensor: ...
-    def examples(self, per_class: int) -> tuple[Iterable[Any], list[str]]: ...
-    def val_dataloader(self) -> Any: ...
-    def validation_groups(self, count: int) -> np.ndarray: ...
-    def test_digests(self) -> np.ndarray: ...
-    def origin(self) -> Origin: ...
-
-
 def as_frames(frames: Tensor) -> Tensor:
-    """8-bit `[..., S, S, 3]` from that, from 8-bit `[..., 3, S, S]`, or from either in floats from 0 to 1."""
+    """Return 8-bit `[..., S, S, 3]`, from that, from 8-bit `[..., 3, S, S]`, or from either in floats from 0 to 1."""
     if frames.ndim < 4 or 3 not in (frames.shape[-1], frames.shape[-3]):
         raise InputError(
             f"A batch has frames of shape {list(frames.shape)}. Give RGB, as [B, S, S, 3] or [B, 3, S, S]."
@@ -64,5 +35,6 @@ def as_frames(frames: Tensor) -> Tensor:
 
 
 def first_view(frames: Tensor) -> Tensor:
+    """Return 8-bit `[B, S, S, 3]`, from frames with or without an axis of views."""
     frames = as_frames(frames)
     return frames[:, 0] if frames.ndim == 5 else frames

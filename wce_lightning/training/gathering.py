@@ -12,11 +12,11 @@ from torch.utils.data import DistributedSampler
 
 
 def is_first_rank() -> bool:
-    """Known from the environment, before there is a Trainer."""
+    """Tell whether this is the process that writes. It is known before there is a Trainer."""
     return rank_zero_only(lambda: True, default=False)()
 
 
-def gather_rows(batches: Sequence[Sequence[Tensor]], world_size: int) -> list[Tensor]:
+def _gather_rows(batches: Sequence[Sequence[Tensor]], world_size: int) -> list[Tensor]:
     """Join `(rows, *values)` batches of all ranks, and return the values of each row once, in row order."""
     shards: list = [[[tensor.cpu() for tensor in batch] for batch in batches]] * world_size
     if world_size > 1:
@@ -34,5 +34,5 @@ def gather_shards(batches: Sequence[Sequence[Tensor]], loader: Any, world_size: 
     rows = dist.get_rank() + world_size * torch.arange(len(columns[0]))
     sharded = isinstance(getattr(loader, "sampler", None), DistributedSampler)
     return [
-        column[: len(loader.dataset) if sharded else None] for column in gather_rows([(rows, *columns)], world_size)
+        column[: len(loader.dataset) if sharded else None] for column in _gather_rows([(rows, *columns)], world_size)
     ]

@@ -10,12 +10,14 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def device_type(accelerator: object = "auto") -> str:
+    """Return the kind of device that a Trainer with this `accelerator` runs on."""
     if accelerator in ("auto", "gpu") and (found := torch.accelerator.current_accelerator(check_available=True)):
         return found.type
     return str(accelerator) if accelerator in ("cuda", "mps") else "cpu"
 
 
 def fastest_precision(device: str) -> str:
+    """Return the precision in which this kind of device trains fastest."""
     if device == "cuda":
         return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
     # Without these instructions bf16 is emulated, and slower than fp32.
@@ -23,7 +25,7 @@ def fastest_precision(device: str) -> str:
 
 
 def spare_cores(devices: int) -> int:
-    """How many loader processes each device gets: its share of this process's cores, less its own, and at most 8."""
+    """Return how many loader processes each device gets: its share of the cores, less its own, and at most 8."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(0, min(8, cores // devices - 1))
 
@@ -38,10 +40,7 @@ def keep_freed_memory() -> None:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    """Tell whether an error means that memory ran out."""
     # On a CPU, torch raises a plain RuntimeError.
     words = ("can't allocate memory", "out of memory", "bad_alloc")
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(word in str(error) for word in words)
-
-
-def device_name(device: torch.device) -> str:
-    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type

@@ -8,20 +8,29 @@ from typing import Any
 
 import numpy as np
 
+from wce_lightning.classes import Classes
+
 
 def arguments_of(module: object) -> dict[str, Any]:
-    """Call it from `__init__`. It gives the arguments of the outermost one, which are those that rebuild `module`."""
-    here, found = inspect.currentframe(), {}
+    """Return the arguments that rebuild `module`. Call it from `__init__`.
+
+    Those are the arguments of the outermost `__init__`. Our own classes pass on whatever they do not take, so for them
+    the defaults of the inner ones are kept too, and a later change of a default leaves the checkpoint as it was.
+    """
+    passes_on = type(module).__module__.startswith("wce_lightning.")
+    here = inspect.currentframe()
     frame = here and here.f_back
+    found: dict[str, Any] = {}
     while frame and frame.f_code.co_name == "__init__" and frame.f_locals.get("self") is module:
         names, _, keywords, values = inspect.getargvalues(frame)
-        found = {name: values[name] for name in names[1:]} | (values[keywords] if keywords else {})
+        own = {name: values[name] for name in names[1:]} | (values[keywords] if keywords else {})
+        found = found | own if passes_on else own
         frame = frame.f_back
     return plain_arguments(found)
 
 
 def plain_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """An object, such as a loss module, is left out: whoever loads the checkpoint passes it again."""
+    """Return the plain ones. An object, such as a loss module, is passed again by whoever loads the checkpoint."""
     plain = {}
     for name, value in arguments.items():
         try:
@@ -38,6 +47,8 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, Classes):
+        return list(value)
     if is_dataclass(value):
         return {part.name: _plain(getattr(value, part.name)) for part in fields(value)}
     if isinstance(value, Mapping):

@@ -5,20 +5,20 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
 from wce_lightning.data.splits.fold import Fold
 from wce_lightning.data.studies.unlabelled import apart_from, read_unlabelled
 from wce_lightning.errors import InputError
-from wce_lightning.inference.trained_model import Origin
-from wce_lightning.training.batches import Needs
-from wce_lightning.training.datamodule import FrameDataModule
-from wce_lightning.training.datamodule.split_frames import SplitFrames
+from wce_lightning.inference.origin import Origin
+from wce_lightning.training.data_info import DataInfo
+from wce_lightning.training.datamodule.labelled import FrameDataModule, absolute
 
 
 class UnlabelledDataModule(FrameDataModule):
-    """An unlabelled frame has the label -1, and is drawn as one more class is.
+    """Labelled frames and unlabelled ones. An unlabelled frame has the label -1, and is drawn as one more class is.
 
     Args:
         unlabelled: Videos, and folders of frames or of videos.
@@ -30,28 +30,32 @@ class UnlabelledDataModule(FrameDataModule):
         if per_study < 1:
             raise InputError(f"data.per_study is {per_study}. Use 1 or more.")
         given = [unlabelled] if isinstance(unlabelled, str | os.PathLike) else unlabelled or []
-        self.unlabelled, self.per_study = [os.path.abspath(os.path.expanduser(one)) for one in given], per_study
-
-    @cached_property
-    def fold(self) -> Fold:
-        fold: Fold = vars(SplitFrames)["fold"].func(self)  # `super()` would keep this even if what follows fails
-        self._extra = fold.frames.iloc[:0]
-        if not self.unlabelled:
-            return fold
-        found = read_unlabelled(self.unlabelled, self.per_study)
-        self._extra, notes = apart_from(found, fold.frames, self.cache_gb)
-        return replace(fold, notes=(*fold.notes, *notes))
+        self.unlabelled = [absolute(one) for one in given]
+        self.per_study = per_study
 
     @cached_property
     def frames(self) -> dict[str, pd.DataFrame]:
-        frames = super().frames
+        """The frame table of each loader. The unlabelled frames follow the other training frames."""
+        frames = {role: self.fold.frames.iloc[rows] for role, rows in self.rows.items()}
         return frames | {"train": pd.concat([frames["train"], self._extra], ignore_index=True)}
 
-    def serve(self, needs: Needs) -> None:
-        if self.unlabelled and not needs.unlabelled:
-            raise InputError("Only a student learns from data.unlabelled. Use experiments/distil.yaml, or remove it.")
-        super().serve(needs)
+    @cached_property
+    def labels(self) -> dict[str, np.ndarray]:
+        """The labels that each loader gives."""
+        return {role: pd.Index(self.classes).get_indexer(rows["label"]) for role, rows in self.frames.items()}
+
+    def info(self) -> DataInfo:
+        """Describe the data, and say whether some of it has no labels."""
+        return replace(super().info(), has_unlabelled=bool(self.unlabelled))
 
     def origin(self) -> Origin:
+        """Return what a checkpoint keeps about this data. The unlabelled frames count as seen."""
         origin = super().origin()
         return replace(origin, seen=torch.cat([origin.seen, torch.tensor(self._extra["digest"].to_numpy("int64"))]))
+
+    def _completed(self, fold: Fold) -> Fold:
+        self._extra = fold.frames.iloc[:0]
+        if not self.unlabelled:
+            return fold
+        self._extra, notes = apart_from(read_unlabelled(self.unlabelled, self.per_study), fold.frames, self.cache_gb)
+        return replace(fold, notes=(*fold.notes, *notes))

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from wce_lightning.evaluation.frames.summary import summarise
+from wce_lightning.reporting.run.results import write_scores
 
 from tests.helpers import read_csv, read_json, refused, relabelled, wce
-from wce_lightning.evaluation.frames.summary import summarise
+from wce_lightning.evaluation.frames.results import pool, pool_seeds
 from wce_lightning.inference.tables import prediction_table
-from wce_lightning.reporting.run.results import pool, pool_seeds, write_scores
 
 CLASSES = ["inflammatory", "normal", "vascular"]
 ABOUT = {"ms_per_frame": 1, "device": "cpu", "method": "made up", "verdict": "", "leaks": False, "unmatched": {}}

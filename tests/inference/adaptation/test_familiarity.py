@@ -11,9 +11,9 @@ from tests.helpers import picture, save, wce
 from tests.untrained import batch, untrained
 from wce_lightning.data.phantom import write_phantom
 from wce_lightning.inference.adaptation.familiarity import fit_familiarity
+from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.inference.export import quantised, to_onnx
-from wce_lightning.inference.recogniser import TorchPredictor
 from wce_lightning.models.network import to_images
 from wce_lightning.storage.files import read_json
 

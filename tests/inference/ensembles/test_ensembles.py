@@ -6,17 +6,18 @@ import pytest
 import torch
 from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
+from wce_lightning.evaluation.frames.out_of_fold import mean_predictions
+from wce_lightning.evaluation.frames.summary import summarise
+from wce_lightning.reporting.run.results import write_scores
 
 from tests.helpers import read_csv, read_json, refused, wce
 from tests.untrained import CLASSES, STORED, batch, cross_validation, untrained
 from wce_lightning.errors import InputError
-from wce_lightning.evaluation.frames.out_of_fold import mean_predictions
-from wce_lightning.evaluation.frames.summary import summarise
+from wce_lightning.evaluation.frames.results import pool
+from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.inference.predictor import Predictor
-from wce_lightning.inference.recogniser import TorchPredictor
 from wce_lightning.inference.tables import prediction_table
-from wce_lightning.reporting.run.results import pool, write_scores
 
 FILES = [str(file) for file in sorted(STORED.glob("frames/frames/*"))]
 

@@ -9,11 +9,12 @@ from torch.nn import functional as F
 
 from tests.helpers import read_csv, read_json, refused, save, wce
 from tests.untrained import STORED, batch, model_of, untrained
+from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.heatmaps.drawing import from_evidence
 from wce_lightning.inference.heatmaps.folder import picture_names
 from wce_lightning.inference.heatmaps.mask_scores import ranking
 from wce_lightning.inference.predictor import Predictor
-from wce_lightning.inference.recogniser import Recogniser, TorchPredictor
+from wce_lightning.inference.recogniser import Recogniser
 from wce_lightning.models.network import Architecture, Network, NetworkOutputs, to_images
 
 

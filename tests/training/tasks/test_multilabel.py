@@ -10,13 +10,13 @@ from sklearn.metrics import average_precision_score, f1_score
 from torch.utils.data import DataLoader, TensorDataset
 
 from tests.helpers import fit, fit_args, read_csv, read_json, refused, wce
-from wce_lightning.data.labels.label_matrix import SECTIONS
 from wce_lightning.data.phantom_galar import write_galar
 from wce_lightning.data.splits import multilabel_fold
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.training import multilabel
 from wce_lightning.training.multilabel import MultiLabelDataModule
 from wce_lightning.training.tasks import MultiLabel
+from wce_lightning.vocabulary import SECTIONS
 
 LABELS = ["angiectasia", "bubbles", "ileocecal valve", "polyp", "pylorus", "ulcer", "z-line"]
 SHORT = ["--data.split", "official", "--data.views_per_epoch", "96", "--trainer.check_val_every_n_epoch", "1"]

@@ -7,22 +7,31 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from wce_lightning.console import progress
 from wce_lightning.data.frames.cache import map_files
 from wce_lightning.data.frames.images import entries
 from wce_lightning.errors import InputError, first_few
 
+BY_NAME = "frames_known_by"  # among the fingerprints of data that was too large to read
 
-def with_identity(frames: pd.DataFrame) -> pd.DataFrame:
-    """Add `digest`, a hash of the file's bytes, and `key`, which also covers its path and label."""
+
+def with_identity(frames: pd.DataFrame, by_content: bool = True) -> pd.DataFrame:
+    """Add `digest`, a hash of the file's bytes, and `key`, which also covers its path and label.
+
+    Reading all of Galar would take hours, so without `by_content` a frame's folder, name and size stand for its bytes.
+    """
+    if not by_content:
+        return _by_name_and_size(frames)
     files = frames["file"].tolist()
     require_files(files)
     digests = list(map_files(_file_digest, files, "Reading frames"))
     rows = zip(frames["path"], frames["label"], digests, strict=True)
-    keys = [_hash("\0".join(map(str, row)).encode(errors="surrogateescape")) for row in rows]
+    keys = [_hash_of_parts(*map(str, row)) for row in rows]
     return frames.assign(digest=np.array(digests, np.int64), key=np.array(keys, np.int64))
 
 
 def require_files(files: list[str]) -> None:
+    """Refuse a table that lists a missing file."""
     if missing := [file for file in files if not os.path.isfile(file)]:
         first = Path(missing[0])
         alike = [file.name for file in entries(first.parent).values() if file.stem.lower() == first.stem.lower()]
@@ -34,9 +43,26 @@ def require_files(files: list[str]) -> None:
 
 
 def fingerprint(*key_sets: np.ndarray | pd.Series) -> str:
-    """A short name for some sets of frames, whatever the order within each."""
+    """Return a short name for some sets of frames, whatever the order within each."""
     content = b"|".join(np.sort(np.asarray(keys, "<i8")).tobytes() for keys in key_sets)
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _by_name_and_size(frames: pd.DataFrame) -> pd.DataFrame:
+    files = frames["file"].tolist()
+    digests = np.zeros(len(files), np.int64)
+    for row, file in enumerate(progress(files, "Finding frames", len(files))):
+        try:
+            digests[row] = _hash_of_parts(*file.rsplit("/", 2)[1:], str(os.stat(file).st_size))
+        except OSError:
+            require_files(files)  # names all that are missing
+            raise
+    rows = np.fromiter(map(_hash_of_parts, frames["path"].tolist(), frames["label"].tolist()), np.int64, len(files))
+    return frames.assign(digest=digests, key=digests ^ rows)
+
+
+def _hash_of_parts(*parts: str) -> int:
+    return _hash("\0".join(parts).encode(errors="surrogateescape"))
 
 
 def _file_digest(file: str) -> int:

@@ -1,43 +1,21 @@
-"""Several labels a frame, as a matrix of marks: present, absent, or unknown because nobody judged it."""
+"""The labels of frames as a matrix of marks: present, absent, or unknown because nobody judged it."""
 
-import re
 from collections.abc import Sequence
-from unicodedata import normalize
 
 import numpy as np
-
-from wce_lightning.classes import role_by_name
+import pandas as pd
 
 PRESENT, ABSENT, UNKNOWN = 1, 0, -1
-SECTIONS = ("mouth", "esophagus", "stomach", "small intestine", "colon")  # in the capsule's order
-GOOD_VIEW = "good view"
-_ROLES = {
-    **dict.fromkeys(SECTIONS, "section"),
-    **dict.fromkeys(("z line", "pylorus", "ampulla of vater", "ileocecal valve"), "landmark"),
-    **dict.fromkeys(("bubbles", "dirt", "no view", "reduced view", "reduced mucosal view"), "poor_view"),
-    GOOD_VIEW: "normal",
-}
-_SPELLINGS = {
-    "oesophagus": "esophagus",
-    "small bowel": "small intestine",
-    "ampulla": "ampulla of vater",
-    **dict.fromkeys(("ileocaecal valve", "ileo cecal valve"), "ileocecal valve"),
-}
 
 
-def plain_name(name: str) -> str:
-    """One spelling for `Small_Bowel` and `small intestine`."""
-    words = re.sub(r"[\s_-]+", " ", normalize("NFC", name).strip().casefold())
-    return _SPELLINGS.get(words, words)
-
-
-def known_role(name: str) -> str:
-    """The role of a label that nobody gave one. The names are those of Galar and Kvasir-Capsule."""
-    return _ROLES.get(plain_name(name)) or role_by_name(name)
+def one_hot_marks(labels: pd.Series | np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """Turn the class of each frame into marks `[N, C]`. A frame whose class is not among `names` is all unknown."""
+    numbers = pd.Index(names).get_indexer(labels)[:, None]
+    return np.where(numbers < 0, UNKNOWN, numbers == np.arange(len(names))).astype(np.int8)
 
 
 def names_where(chosen: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """Booleans `[N, C]` to a tuple of names for each row. Equal rows share one tuple, so millions stay small."""
+    """Turn booleans `[N, C]` into a tuple of names for each row. Equal rows share one, so millions stay small."""
     packed = np.ascontiguousarray(np.packbits(np.column_stack([chosen, np.ones(len(chosen), bool)]), axis=1))
     _, first, kind = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
     tuples = (tuple(names[index] for index in np.flatnonzero(chosen[row]).tolist()) for row in first)
@@ -45,7 +23,7 @@ def names_where(chosen: np.ndarray, names: Sequence[str]) -> np.ndarray:
 
 
 def rarest(present: np.ndarray, names: Sequence[str], otherwise: str) -> np.ndarray:
-    """Booleans `[N, C]` to the name of each row's rarest label."""
+    """Turn booleans `[N, C]` into the name of each row's rarest label."""
     order = np.argsort(present.sum(0), kind="stable")
     first = np.column_stack([present[:, order], np.ones(len(present), bool)]).argmax(1)
     return np.array([*(names[index] for index in order), otherwise], object)[first]

@@ -1,19 +1,18 @@
 """From the labels that a frame table lists for each frame to a model's outputs and their marks."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from wce_lightning.classes import Classes
-from wce_lightning.data.labels.label_matrix import ABSENT, GOOD_VIEW, PRESENT, SECTIONS, UNKNOWN, known_role, plain_name
+from wce_lightning.classes import Classes, by_class, require_few_classes
+from wce_lightning.data.labels.label_matrix import ABSENT, PRESENT, UNKNOWN
 from wce_lightning.data.table import FrameTable
-from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import natural_key
-
-T = TypeVar("T")
+from wce_lightning.vocabulary import GOOD_VIEW, SECTIONS, plain_name, role_by_name
 
 
 class Judged(NamedTuple):
@@ -32,21 +31,42 @@ class LabelSets:
     kinds: np.ndarray  # [N], positions in `sets`
     roles: dict[str, str]  # of every label that some frame has
 
-    def outputs(self) -> Classes:
-        """The independent labels, and then the sections in the gut's order, if there are two or more."""
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return replace(self, kinds=self.kinds[rows])
+
+    def outputs(self) -> tuple[list[str], list[str]]:
+        """Return the independent labels, and the sections if there are two or more."""
         order = {name: place for place, name in enumerate(SECTIONS)}
         sections = [name for name, role in self.roles.items() if role == "section"]
         if all(plain_name(name) in order for name in sections):
             sections.sort(key=lambda name: order[plain_name(name)])
         others = [name for name, role in self.roles.items() if role not in ("section", "normal")]
-        return Classes.of([*sorted(others, key=natural_key), *sections * (len(sections) > 1)], self.roles)
+        return sorted(others, key=natural_key), sections if len(sections) > 1 else []
 
     def marks(self, classes: Classes) -> np.ndarray:
-        """`[N, C]` of PRESENT, ABSENT and UNKNOWN."""
+        """Return `[N, C]` of PRESENT, ABSENT and UNKNOWN."""
         return np.array([self._row(judged, classes) for judged in self.sets], np.int8)[self.kinds]
 
+    def targets(self, classes: Classes) -> np.ndarray:
+        """Return what a task learns: the marks of several labels, or the number of each frame's class, -1 if none."""
+        if classes.several_labels:
+            return self.marks(classes)
+        return np.asarray(pd.Index(classes.names).get_indexer([min(one.present) for one in self.sets])[self.kinds])
+
+    def counts(self) -> dict[str, int]:
+        """Count the frames that have each label. A label that no frame has is left out."""
+        counts: Counter[str] = Counter()
+        for judged, size in zip(self.sets, np.bincount(self.kinds, minlength=len(self.sets)).tolist(), strict=True):
+            counts.update(dict.fromkeys(sorted(judged.present), size))
+        return dict(+counts)
+
+    def renamed(self, spelling: Mapping[str, str]) -> Self:
+        """Return the same labels under other names."""
+        sets = [Judged(*(frozenset(spelling.get(name, name) for name in part) for part in one)) for one in self.sets]
+        return replace(self, sets=sets, roles={spelling[name]: role for name, role in self.roles.items()})
+
     def texts(self) -> np.ndarray:
-        """Each frame's labels as a manifest lists them: `ulcer;bubbles?`."""
+        """Return each frame's labels as a manifest lists them: `ulcer;bubbles?`."""
         lists = ([*sorted(one.present), *(f"{name}?" for name in sorted(one.unknown))] for one in self.sets)
         return np.array([";".join(names) for names in lists], object)[self.kinds]
 
@@ -55,27 +75,36 @@ class LabelSets:
         if any(self.roles[name] == "normal" and plain_name(name) != GOOD_VIEW for name in judged.present):
             absent |= classes.having("lesion")  # also those of which this frame's set never speaks
         row = np.select([present, absent], [PRESENT, ABSENT], UNKNOWN)
-        section = classes.having("section")
-        # A frame lies in exactly one section. With none or two, nobody knows which.
-        row[section] = present[section] if present[section].sum() == 1 else UNKNOWN
+        # A frame has exactly one of the other classes. With none or two, nobody knows which.
+        others = slice(classes.independent, None)
+        row[others] = present[others] if present[others].sum() == 1 else UNKNOWN
         return row
 
 
-def label_sets(
-    table: FrameTable,
-    joined: bool = False,
-    label_map: Mapping[str, str | None] | None = None,
-    roles: Mapping[str, str] | None = None,
+def one_class_each(table: FrameTable, roles: Mapping[str, str] | None = None) -> LabelSets:
+    """Return the labels of a table in which each frame counts under its one `label`."""
+    kinds, names = pd.factorize(table.frames["label"])
+    require_few_classes(len(names))
+    sets = [Judged(frozenset([name]), frozenset(), frozenset()) for name in names]
+    return LabelSets(sets, kinds, _roles(frozenset(names), table.roles, roles or {}))
+
+
+def all_labels(
+    table: FrameTable, label_map: Mapping[str, str | None] | None = None, roles: Mapping[str, str] | None = None
 ) -> LabelSets:
-    """A label that a frame lacks is absent if its data set uses that label and does not call it unknown."""
+    """Return all labels of each frame.
+
+    A label that a frame lacks is absent if its data set uses that label and does not call it unknown.
+    """
     frames = table.frames
-    origin = frames["source"].str.partition("/")[0] if joined else ""
+    origin = frames["source"].str.partition("/")[0] if table.joined else ""
     said = pd.DataFrame({"origin": origin, **{name: frames.get(name, "") for name in ("labels", "unknown", "section")}})
     kinds = said.groupby(list(said), sort=False).ngroup().to_numpy()
     rows = list(said.iloc[np.unique(kinds, return_index=True)[1]].itertuples(index=False))
     used: dict[str, set[str]] = {}
     for row in rows:
         used.setdefault(row.origin, set()).update(row.labels)
+    require_few_classes(0 if label_map else len(set().union(*used.values())))  # a map may merge them
     sections = {row.section for row in rows} - {""}
     new = _new_names(sections.union(*used.values(), *(row.unknown for row in rows)), label_map or {})
 
@@ -94,36 +123,13 @@ def label_sets(
     return LabelSets(sets, kinds, {name: role for name, role in every.items() if name in had})
 
 
-def respelled(labels: LabelSets, names: Sequence[str]) -> LabelSets:
-    """The same, with labels that differ from one of `names` only in case or spacing spelled as that one."""
-    new = _spelled_as(labels.roles, names)
-    sets = [Judged(*(frozenset(new.get(name, name) for name in part) for part in judged)) for judged in labels.sets]
-    return replace(labels, sets=sets, roles={new[name]: role for name, role in labels.roles.items()})
-
-
 def _new_names(names: set[str], label_map: Mapping[str, str | None]) -> dict[str, str | None]:
-    wanted = _by_label(label_map, {*names, "*"}, "data.label_map")
+    wanted = by_class(label_map, {*names, "*"}, "data.label_map")
     return {name: wanted.get(name, wanted.get("*", name)) for name in names}
 
 
 def _roles(names: frozenset[str], by_reader: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
     """Those that the user gives come first and in their order, which is that of sections unknown to us."""
-    given = _by_label(given, names, "data.roles")
+    given = by_class(given, names, "data.roles")
     others = sorted(names - set(given), key=natural_key)
-    return {**given, **{name: by_reader.get(name) or known_role(name) for name in others}}
-
-
-def _by_label(entries: Mapping[str, T], names: Collection[str], setting: str) -> dict[str, T]:
-    spelled = _spelled_as(map(str, entries), names)
-    if unknown := [name for name in spelled.values() if name not in names]:
-        labels = sorted(set(names) - {"*"}, key=natural_key)
-        raise InputError(
-            f"{setting} names {first_few(unknown)}, but the labels are {first_few(labels, 40)}. "
-            "Correct the spelling or remove the entry."
-        )
-    return {spelled[str(name)]: value for name, value in entries.items()}
-
-
-def _spelled_as(typed: Iterable[str], names: Collection[str]) -> dict[str, str]:
-    spelling = {plain_name(name): name for name in sorted(names)}
-    return {name: name if name in names else spelling.get(plain_name(name), name) for name in typed}
+    return {**given, **{name: by_reader.get(name) or role_by_name(name) for name in others}}

@@ -61,8 +61,3 @@ class TrainingBatches:
             # Cycling through a class repeats no frame before all its others have been drawn.
             order[classes == label] = np.resize(rng.permutation(rows), (classes == label).sum())
         return order
-
-
-def evaluation_shard(rows: np.ndarray, rank: int, world_size: int) -> list[int]:
-    """This rank's rows. Shards are padded to one length; whoever gathers them drops the repeats."""
-    return list(np.resize(rows, ceil(len(rows) / world_size) * world_size)[rank::world_size].tolist())

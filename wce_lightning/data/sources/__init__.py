@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wce_lightning.classes import role_by_name
+from wce_lightning.classes import require_few_classes
 from wce_lightning.data.frames.images import entries, is_clutter, is_image
 from wce_lightning.data.sources import folders
 from wce_lightning.data.sources.combining import join, relabel
@@ -15,8 +15,8 @@ from wce_lightning.data.sources.manifest.sheets import SUFFIXES, column_key, hea
 from wce_lightning.data.sources.public import capsule_vision, crohnipi, dscl_folds, galar, kvasir_capsule, roboflow
 from wce_lightning.data.table import ROLE_NAMES, FrameTable, note_unused
 from wce_lightning.errors import InputError, first_few
+from wce_lightning.vocabulary import role_by_name
 
-MAX_CLASSES = 1000
 _PUBLIC_SETS = {
     "CrohnIPI": crohnipi,
     "Kvasir-Capsule": kvasir_capsule,
@@ -32,10 +32,24 @@ def read_frames(
     label_map: Mapping[str, str | None] | None = None,
     columns: Mapping[str, str | None] | None = None,
 ) -> FrameTable:
-    """The frame table of a folder or manifest, or of several joined. No image is opened.
+    """Return the frame table of a folder or manifest, with one class a frame.
 
     `label_map` renames classes, or drops those it maps to None. The key `*` stands for every class that it does
-    not name. `columns` maps our column names to a manifest's headers.
+    not name.
+    """
+    table = read_table(root, columns)
+    if label_map:
+        table = relabel(table, label_map)
+    if table.frames.empty:
+        raise InputError(f"No labelled frames are left in {root}. Check the data and the label map.")
+    require_few_classes(table.frames["label"].nunique())
+    return table
+
+
+def read_table(root: str | Path | Sequence[str | Path], columns: Mapping[str, str | None] | None = None) -> FrameTable:
+    """Read a folder or manifest, or several joined, with its labels as they stand. No image is opened.
+
+    `columns` maps our column names to a manifest's headers.
     """
     given = [root] if isinstance(root, str | Path) else root
     roots = [Path(os.path.abspath(os.path.expanduser(one))) for one in given]
@@ -50,17 +64,7 @@ def read_frames(
             "column. "
             "Correct the spelling, or name the manifest itself."
         )
-    table = tables[0] if len(tables) == 1 else join(roots, tables)
-    if label_map:
-        table = relabel(table, label_map)
-    if table.frames.empty:
-        raise InputError(f"No labelled frames are left in {first_few(roots)}. Check the data and the label map.")
-    if (count := table.frames["label"].nunique()) > MAX_CLASSES:
-        raise InputError(
-            f"{first_few(roots)} has {count:,} classes, over the limit of {MAX_CLASSES:,}. "
-            "Check that the labels are classes, not patients or file names."
-        )
-    return table
+    return tables[0] if len(tables) == 1 else join(roots, tables)
 
 
 def manifests_in(folder: Path, columns: Columns = Columns()) -> list[Path]:  # noqa: B008 (frozen)

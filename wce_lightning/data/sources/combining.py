@@ -7,12 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from wce_lightning.classes import CLASS_ROLES
-from wce_lightning.data.labels.label_matrix import known_role
 from wce_lightning.data.sources.file_names import KVASIR_NAME, common_spellings, originals
 from wce_lightning.data.table import FrameTable
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import folded, readable
+from wce_lightning.vocabulary import CLASS_ROLES, match_name, role_by_name
 
 
 def join(roots: list[Path], tables: list[FrameTable]) -> FrameTable:
@@ -45,6 +44,7 @@ def join(roots: list[Path], tables: list[FrameTable]) -> FrameTable:
         [f"{name}/{image}" for name, table in named for image in table.unlisted],
         {spelling.get(name, name): role for table in tables[::-1] for name, role in table.roles.items()},
         {spelling.get(name, name): title for table in tables[::-1] for name, title in table.titles.items()},
+        joined=True,
     )
 
 
@@ -61,16 +61,19 @@ def _under(name: str, frames: pd.DataFrame) -> pd.DataFrame:
 
 def relabel(table: FrameTable, label_map: Mapping[str, str | None]) -> FrameTable:
     """Rename classes, or drop those mapped to None. The key `*` stands for every class that is not named."""
-    wanted = {folded(str(old)): None if new is None else str(new) for old, new in label_map.items()}
+    wanted = {
+        match_name(str(old), table.classes) or str(old): None if new is None else str(new)
+        for old, new in label_map.items()
+    }
     notes = [*table.notes, *_absent_keys(table.classes, wanted)]
-    new = {label: wanted.get(folded(label), wanted.get("*", label)) for label in table.classes}
+    new = {label: wanted.get(label, wanted.get("*", label)) for label in table.classes}
     frames = table.frames.assign(label=table.frames["label"].map(new))
     if dropped := [label for label, name in new.items() if name is None]:
         notes.append(f"The label map leaves out {frames['label'].isna().sum():,} frames of {first_few(dropped, 20)}.")
     roles = {name: role for name, role in table.roles.items() if name not in new}  # of labels beside the rarest
     titles = {}
     for name in dict.fromkeys(filter(None, new.values())):
-        sources = {old: table.roles.get(old, known_role(old)) for old in new if new[old] == name}
+        sources = {old: table.roles.get(old, role_by_name(old)) for old in new if new[old] == name}
         role = _merged_role(name, set(sources.values()))
         if role != "lesion" or sources.keys() & table.roles.keys():
             roles[name] = role
@@ -84,11 +87,13 @@ def relabel(table: FrameTable, label_map: Mapping[str, str | None]) -> FrameTabl
 
 def _absent_keys(classes: list[str], wanted: Mapping[str, str | None]) -> list[str]:
     """A map may list two spellings of a class, of which the data has one. Any other unknown name is a slip."""
-    present = {folded(label) for label in classes}
+    present = set(classes)
     absent = [old for old in wanted if old != "*" and old not in present]
     reached = {wanted[old] for old in present & wanted.keys()} - {None}
-    unnamed = present - wanted.keys()
-    if slips := [old for old in absent if wanted[old] not in reached or get_close_matches(old, unnamed, 1, 0.7)]:
+    unnamed = {folded(name) for name in present - wanted.keys()}
+    if slips := [
+        old for old in absent if wanted[old] not in reached or get_close_matches(folded(old), unnamed, 1, 0.7)
+    ]:
         raise InputError(
             f"data.label_map names {first_few(slips)}, but the classes are {first_few(classes, 20)}. "
             "Correct the spelling or remove the entry."
@@ -100,6 +105,6 @@ def _merged_role(name: str, roles: set[str]) -> str:
     """A new name that says what it is decides. Otherwise a class that holds any lesion is a lesion."""
     if name in CLASS_ROLES:
         return name
-    if known_role(name) != "lesion":
-        return known_role(name)
+    if role_by_name(name) != "lesion":
+        return role_by_name(name)
     return next(role for role in ("lesion", *CLASS_ROLES) if role in roles)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from wce_lightning.data.sources import read_frames
+from wce_lightning.data.sources import read_table
 from wce_lightning.data.table import FrameTable
 from wce_lightning.errors import InputError
 
@@ -11,10 +11,10 @@ KNOWN_READERS: dict[str, Callable[[dict[str, Any]], FrameTable]] = {}  # each re
 
 
 def read_as_trained(settings: Mapping[str, Any], root: Any = None, columns: Any = None) -> FrameTable:
-    """The table that `settings`, which are those of a model's origin, describe; from `root` if it has moved."""
+    """Read the table that the settings of a model's origin name, from `root` if it has moved, before any label map."""
     root = root or settings["root"]
     if not (reader := settings.get("reader")):
-        return read_frames(root, settings["label_map"], columns or settings.get("columns"))
+        return read_table(root, columns or settings.get("columns"))
     if reader["class"] not in KNOWN_READERS:
         module = reader["class"].rpartition(".")[0]
         raise InputError(

@@ -1,80 +1,114 @@
-"""One fold of a data set, ready to train on."""
+"""One fold of a data set, ready to train on, whether a frame has one class or several labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from wce_lightning.classes import Classes
 from wce_lightning.data.frames.cache import DEFAULT_GB
-from wce_lightning.data.frames.identity import fingerprint, with_identity
+from wce_lightning.data.frames.identity import BY_NAME, fingerprint, with_identity
 from wce_lightning.data.frames.images import Pixels
 from wce_lightning.data.frames.lookalikes import MAX_FRAMES, find_lookalikes, thumbnails
+from wce_lightning.data.labels.label_matrix import PRESENT, UNKNOWN, rarest
+from wce_lightning.data.labels.label_sets import LabelSets
+from wce_lightning.data.labels.labelled_frames import LabelledFrames
 from wce_lightning.data.splits.groups import beyond_search, find_groups
 from wce_lightning.data.splits.kept_split import KeptSplit
 from wce_lightning.data.splits.leakage import Leakage, find_leakage
 from wce_lightning.data.splits.plan import SplitPlan, assign_folds, assign_roles, fold_numbers, split_notes
-from wce_lightning.data.table import ROLES, FrameTable
+from wce_lightning.data.table import ROLES
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.names import composed
+from wce_lightning.names import natural_key
+from wce_lightning.vocabulary import match_name
 
 
 @dataclass(frozen=True)
 class Fold:
-    """`frames` is the whole frame table plus `digest`, `key`, `group` and `role`."""
+    """The whole frame table, with these columns added:
+
+    digest, key: what a frame is known by again, from its content and from its whole row.
+    stratum: the frame's class, or its rarest label. Splits and batches are balanced by it.
+    group: the patient, video or cluster that stays on one side.
+    role: `train`, `val`, `test`, or "" for a frame that is left out.
+    """
 
     frames: pd.DataFrame
-    classes: list[str]
+    labels: LabelSets
+    classes: Classes
     number: int
-    numbers: list[int]
-    description: str
+    numbers: list[int]  # of all folds of this split
+    split: str  # the data and how it was divided
     notes: tuple[str, ...]
     cache_gb: float
-    roles: dict[str, str] = field(default_factory=dict)  # of the classes, as in the frame table
-    titles: dict[str, str] = field(default_factory=dict)
+    known_by_name: bool = False  # instead of by content, for data that is too large to read
+
+    @property
+    def description(self) -> str:
+        """The data, its split and the fold."""
+        return f"{self.split}, fold {self.number}"
 
     def rows(self, role: str) -> np.ndarray:
+        """Return the positions of the frames with this role."""
         return np.flatnonzero(self.frames["role"] == role)
 
     def column(self, name: str, role: str) -> np.ndarray:
+        """Return one column, for the frames with this role."""
         return self.frames[name].to_numpy()[self.rows(role)]
 
     def lacking(self, role: str) -> list[str]:
-        present = set(self.column("label", role))
+        """Return the classes that no frame with this role has."""
+        present = self.labels[self.rows(role)].counts()
         return [name for name in self.classes if name not in present]
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        return {
-            "data": fingerprint(self.frames["key"]),
-            "split": _split_fingerprint(self.frames["key"], self.frames["role"]),
-        }
+        """Short names for the `data` and for the `split`, by which a run notices that either has changed."""
+        keys, roles = self.frames["key"], self.frames["role"]
+        found = {"data": fingerprint(keys), "split": fingerprint(*(keys[roles == role] for role in ROLES))}
+        return found | {BY_NAME: "name and size"} if self.known_by_name else found
 
     @cached_property
     def leakage(self) -> Leakage:
         """What the test frames share with the training and validation frames."""
         used = (self.frames["role"] != "").to_numpy()
-        searchable = len(self.frames) <= MAX_FRAMES and len(self.rows("test"))
-        tested, pairs = (self.frames["role"] == "test").to_numpy()[used], None
-        if searchable:
+        tested = (self.frames["role"] == "test").to_numpy()[used]
+        pairs = None
+        if len(self.frames) <= MAX_FRAMES and tested.any():
             pairs = find_lookalikes(thumbnails(self.frames["file"].tolist(), self.cache_gb)[used], tested)
         return find_leakage(self.frames[used], tested, pairs)
 
+    def as_before(self, held_out: Mapping[str, np.ndarray], groups: Mapping[str, Sequence[str]]) -> Self:
+        """Return this fold with the validation and test frames of an earlier run on the same frames.
+
+        `held_out` has their keys by role, and `groups` their groups. Frames that this fold leaves out stay out.
+        """
+        trained = self.classes.several_labels | self.frames["label"].isin(self.classes.names)
+        roles = np.where((self.frames["role"] != "") & trained, "train", "").astype(object)
+        names = self.frames["group"].to_numpy(object, copy=True)
+        for role, keys in held_out.items():
+            rows = pd.Index(self.frames["key"]).get_indexer(np.asarray(keys))
+            roles[rows], names[rows] = role, groups[role]
+        return replace(self, frames=self.frames.assign(role=roles, group=names))
+
     def summary(self) -> list[str]:
+        """Return what a user should read before training: the split, what it cannot do, and any leak."""
         counts = ", ".join(f"{len(self.rows(role)):,} {role}" for role in ROLES)
-        lines = [*self.notes, f"{self.description}: {counts} frames."]
+        lines = [*self.notes, self.classes.in_words(), f"{self.description}: {counts} frames."]
         if len(self.rows("test")) and (untested := self.lacking("test")):
             lines.append(f"This fold cannot test {first_few(untested, 20)}: it has no test frames of them.")
         if untrained := self.lacking("train"):
             lines.append(f"This fold cannot learn {first_few(untrained, 20)}: it has no training frames of them.")
         unvalidated = [name for name in self.lacking("val") if name not in untrained]
         if len(self.rows("val")) and unvalidated:
-            single = len(set(self.column("label", "val"))) == 1
+            warning = "Warning: validation has a single class. " if len(set(self.column("label", "val"))) == 1 else ""
             lines.append(
-                f"{'Warning: validation has a single class. ' * single}This fold cannot validate "
-                f"{first_few(unvalidated, 20)}: it has no validation frames of them. Add some from more patients."
+                f"{warning}This fold cannot validate {first_few(unvalidated, 20)}: it has no validation frames of "
+                "them. Add some from more patients."
             )
         if self.leakage.leaks or self.leakage.partly_checked:
             lines.append(f"Warning: {self.leakage.verdict} See `wce audit`.")
@@ -82,63 +116,60 @@ class Fold:
 
 
 def make_fold(
-    table: FrameTable,
+    data: LabelledFrames,
     plan: SplitPlan,
     number: int | None = None,
     unseen: Sequence[str] = (),
     cache_gb: float = DEFAULT_GB,
     keep: str | Path | None = None,
-    earlier: str | None = None,
 ) -> Fold:
-    """Split `table`. Frames of `unseen` classes keep only their place in the test fold.
+    """Split the frames. Those of `unseen` classes keep only their place in the test fold.
 
-    `keep` is an earlier run, whose split takes the place of `plan`. `earlier` is the split fingerprint of a run
-    that this one continues: if version 0.1.0 chose other validation groups for it, they are chosen again.
+    `keep` is an earlier run, whose split takes the place of `plan`.
     """
-    spelling = {composed(name): name for name in table.classes}
-    unseen = [spelling.get(composed(name), name) for name in unseen]
-    _require_two_classes(table, unseen)
+    table, classes = data.table, data.classes()
+    strata, label_notes = _strata(data, classes)
+    unseen = [match_name(name, classes.names) or name for name in unseen]
+    _require_two_classes(strata, unseen)
     too_many = beyond_search(table.frames, needs_groups=plan.kind == "grouped" and not keep)
-    frames = table.frames if {"digest", "key"} <= set(table.frames) else with_identity(table.frames)
-    labels, notes = frames["label"].to_numpy(), list(table.notes)
+    known_by_name = classes.several_labels and len(strata) > MAX_FRAMES
+    frames = with_identity(table.frames, by_content=not known_by_name).assign(stratum=strata)
+    by_stratum = frames.assign(label=strata)
 
     def thumbs(rows: np.ndarray | slice = slice(None)) -> Pixels:
         return thumbnails(frames["file"].iloc[rows].tolist(), cache_gb)
 
-    groups = find_groups(frames, None if too_many else thumbs)
+    groups = find_groups(by_stratum, None if too_many else thumbs)
     if keep:
         kept = KeptSplit.find(keep, number)
         number, numbers, how = kept.number, kept.numbers, "kept from an earlier run"
-        roles, said = kept.roles(frames, thumbs)
-        notes += said
+        roles, notes = kept.roles(frames, thumbs)
     else:
-        folds = assign_folds(frames, groups, plan)
+        folds = assign_folds(by_stratum, groups, plan)
         numbers = fold_numbers(folds)
         number = numbers[0] if number is None else number
         how = f"grouped by {groups.basis}" if plan.kind == "grouped" else plan.kind
-        roles = assign_roles(labels, folds, number, groups, plan)
-        if earlier:
-            plain = assign_roles(labels, folds, number, groups, plan, cover=False)
-            if _split_fingerprint(frames["key"], _without(unseen, labels, plain)) == earlier:
-                roles = plain
-        notes += split_notes(frames, folds, plan)
-    shown = _without(unseen, labels, roles)
-    if hidden := int((shown != roles).sum()):
-        notes.append(f"{hidden:,} frames of {first_few(unseen)} are kept out of training and validation.")
-    used = set(labels[shown != ""]) - set(unseen)
+        roles, notes = assign_roles(strata, folds, number, groups, plan), split_notes(frames, folds, plan)
+
+    hidden = pd.Index(strata).isin(unseen) & np.isin(roles, ("train", "val"))
+    if hidden.any():
+        roles = np.where(hidden, "", roles)
+        notes.append(f"{hidden.sum():,} frames of {first_few(unseen)} are kept out of training and validation.")
+    if not classes.several_labels:
+        classes = classes.only(set(strata[roles != ""]) - set(unseen))
     fold = Fold(
-        frames.assign(group=groups.names, role=shown),
-        [name for name in table.classes if name in used],
-        number,
-        numbers,
-        f"{table.layout}, split {how}, fold {number}",
-        tuple(notes),
-        cache_gb,
-        table.roles,
-        table.titles,
+        frames=frames.assign(group=groups.names, role=roles),
+        labels=data.labels,
+        classes=classes,
+        number=number,
+        numbers=numbers,
+        split=f"{table.layout}, split {how}",
+        notes=(*table.notes, *notes, *label_notes),
+        cache_gb=cache_gb,
+        known_by_name=known_by_name,
     )
     validates = len(fold.rows("val")) or not plan.val_fraction or keep
-    if len(fold.classes) - len(fold.lacking("train")) < 2 or not validates:
+    if len(set(fold.column("stratum", "train"))) < 2 or not validates:
         raise InputError(
             f"{fold.description} leaves fewer than two classes to train on, or no validation frames. "
             "Add frames of each class from more patients, or try another --data.fold."
@@ -146,19 +177,30 @@ def make_fold(
     return fold
 
 
-def _require_two_classes(table: FrameTable, unseen: Sequence[str]) -> None:
-    sizes = table.frames["label"].value_counts()
-    listing = first_few((f"{name} ({sizes[name]:,} frames)" for name in table.classes), 20)
+def _strata(data: LabelledFrames, classes: Classes) -> tuple[np.ndarray, list[str]]:
+    """Return each frame's class or rarest label, and notes on the labels that are not learnt or not known."""
+    if not data.several_labels:
+        return data.table.frames["label"].to_numpy(), []
+    if not classes.independent:
+        raise InputError(
+            "The data has no finding, landmark or poor view to learn; its labels are "
+            f"{first_few(data.labels.roles, 20)}. "
+            "Use fast.yaml where a frame has one class, or correct data.roles."
+        )
+    marks, notes = data.labels.marks(classes), []
+    if unlearned := [name for name in data.labels.roles if name not in classes]:
+        notes.append(f"Not learned, since they only mark a normal frame or the only section: {first_few(unlearned)}.")
+    counts = zip(classes, (marks == UNKNOWN).sum(0).tolist(), strict=True)
+    if unknown := [f"{name} in {count:,}" for name, count in counts if count]:
+        notes.append(f"Unknown labels count neither as present nor as absent: {first_few(unknown, 10)} frames.")
+    return rarest(marks == PRESENT, classes.names, otherwise=""), notes
+
+
+def _require_two_classes(strata: np.ndarray, unseen: Sequence[str]) -> None:
+    sizes = pd.Series(strata).value_counts()
+    listing = first_few((f"{name} ({sizes[name]:,} frames)" for name in sorted(sizes.index, key=natural_key)), 20)
     if unknown := [name for name in unseen if name not in sizes]:
         raise InputError(f"data.unseen names {first_few(unknown)}, but the classes are {listing}. Pick from those.")
-    if len(set(table.classes) - set(unseen)) < 2:
+    if len(set(sizes.index) - set(unseen)) < 2:
         besides = " besides the unseen ones" if unseen else ""
         raise InputError(f"Training needs two classes or more{besides}, and the data has {listing}. Add a class.")
-
-
-def _without(unseen: Sequence[str], labels: np.ndarray, roles: np.ndarray) -> np.ndarray:
-    return np.where(pd.Index(labels).isin(unseen) & (roles != "test"), "", roles)
-
-
-def _split_fingerprint(keys: pd.Series, roles: np.ndarray | pd.Series) -> str:
-    return fingerprint(*(keys[roles == role] for role in ROLES))

@@ -18,6 +18,8 @@ SplitKind = Literal["grouped", "official", "random"]
 
 @dataclass(frozen=True)
 class SplitPlan:
+    """The settings that decide a split."""
+
     kind: SplitKind = "grouped"
     folds: int = 5
     test_fraction: float | None = None
@@ -34,7 +36,7 @@ class SplitPlan:
 
 
 def assign_folds(frames: pd.DataFrame, groups: Groups, plan: SplitPlan) -> np.ndarray:
-    """For each frame, as text: the fold that tests it, `train` or `val` if none does, or ""."""
+    """Return for each frame, as text, the fold that tests it, `train` or `val` if none does, or ""."""
     if plan.test_fraction == 0:
         return np.where((frames["fold"] == "val") & (plan.kind == "official"), "val", "train")
     if plan.kind == "official":
@@ -53,7 +55,7 @@ def assign_folds(frames: pd.DataFrame, groups: Groups, plan: SplitPlan) -> np.nd
 
 
 def split_notes(frames: pd.DataFrame, folds: np.ndarray, plan: SplitPlan) -> list[str]:
-    """What the data or the settings offer, and the split does not use."""
+    """Say what the data or the settings offer, and the split does not use."""
     if plan.kind != "official":
         parts = sorted(set(frames["fold"].unique()) - {""}, key=natural_key)
         if set(parts) <= {"train"}:
@@ -71,14 +73,12 @@ def split_notes(frames: pd.DataFrame, folds: np.ndarray, plan: SplitPlan) -> lis
 
 
 def fold_numbers(folds: np.ndarray) -> list[int]:
-    """A split that tests nothing is fold 1."""
+    """Return the numbers of the folds. A split that tests nothing is fold 1."""
     return sorted(int(fold) for fold in pd.unique(folds) if fold.isdecimal()) or [1]
 
 
-def assign_roles(
-    labels: np.ndarray, folds: np.ndarray, fold: int, groups: Groups, plan: SplitPlan, cover: bool = True
-) -> np.ndarray:
-    """Without `cover`, validation takes a plain share of the groups, as in version 0.1.0."""
+def assign_roles(labels: np.ndarray, folds: np.ndarray, fold: int, groups: Groups, plan: SplitPlan) -> np.ndarray:
+    """Return each frame's role in one fold. Validation frames are taken from the training frames."""
     if fold not in fold_numbers(folds):
         raise InputError(
             f"The {plan.kind} split has no fold {fold}. Set --data.fold to one of {first_few(fold_numbers(folds), 20)}."
@@ -92,7 +92,7 @@ def assign_roles(
         by_group = (groups.recorded or plan.kind == "grouped") and len(set(groups.names[training])) > 1
         names = groups.names[training] if by_group else None
         held = _hold_out(labels[training], names, plan.val_fraction, plan.seed)
-        if cover and names is not None:
+        if names is not None:
             held = cover_classes(labels[training], names, held, plan.val_fraction)
         roles[training[held]] = "val"
     return roles

@@ -1,23 +1,21 @@
 """Labels that a model which never learned from them finds hard to believe."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from wce_lightning.evaluation.frames.reliability import with_temperature
-from wce_lightning.evaluation.frames.summary import as_arrays
+from wce_lightning.evaluation.frames.predictions import Predictions
 
 
-def calibrated(predictions: pd.DataFrame, classes: Sequence[str], temperatures: Mapping[str, float]) -> pd.DataFrame:
-    """Probabilities that compare across folds: a column for each class, and a row for each `path` and `label`."""
-    probabilities = as_arrays(predictions, classes)[2]
-    scaled = with_temperature(probabilities, predictions["fold"].map(temperatures).to_numpy(float))
-    return pd.DataFrame(scaled, pd.MultiIndex.from_frame(predictions[["path", "label"]]), list(classes))
+def calibrated(predictions: Predictions) -> pd.DataFrame:
+    """Return probabilities that compare across folds, with a row for each `path` and `label`."""
+    index = pd.MultiIndex.from_frame(predictions.frames[["path", "label"]])
+    return pd.DataFrame(predictions.with_temperatures(), index, list(predictions.classes))[predictions.matched]
 
 
 def doubtful_labels(opinions: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """`path`, `label`, `suggested` and `doubt`, the most doubtful first, from the mean of `calibrated` tables.
+    """Return `path`, `label`, `suggested` and `doubt`, most doubtful first, from the mean of `calibrated` tables.
 
     The doubt is the probability of any class but the label.
     """

@@ -8,11 +8,12 @@ BINS = 15
 
 
 def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
+    """Return logits that give these probabilities, finite also for a probability of 0."""
     return np.asarray(np.log(np.asarray(probabilities, np.float64).clip(1e-30)))
 
 
 def fit_temperature(labels: np.ndarray, probabilities: np.ndarray) -> float:
-    """The divisor of the logits, from 0.1 to 10, under which the labels are most likely."""
+    """Return the divisor of the logits, from 0.1 to 10, under which the labels are most likely."""
     logits = log_probabilities(probabilities)
 
     def cost(log_temperature: float) -> float:
@@ -22,12 +23,12 @@ def fit_temperature(labels: np.ndarray, probabilities: np.ndarray) -> float:
 
 
 def with_temperature(probabilities: np.ndarray, temperature: float | np.ndarray) -> np.ndarray:
-    """`temperature` is one number, or one for each frame."""
+    """Return the probabilities with their logits divided. `temperature` is one number, or one for each frame."""
     return np.asarray(softmax(log_probabilities(probabilities) / np.reshape(temperature, (-1, 1)), 1))
 
 
 def reliability(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Mean confidence, accuracy and frame count of each occupied confidence bin."""
+    """Return the mean confidence, accuracy and frame count of each occupied confidence bin."""
     confidence = probabilities.max(1)
     bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
     counts = np.bincount(bins)
@@ -37,5 +38,6 @@ def reliability(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarr
 
 
 def calibration_error(labels: np.ndarray, probabilities: np.ndarray) -> float:
+    """Return the mean gap between confidence and accuracy, over the bins."""
     confidence, accuracy, counts = reliability(labels, probabilities)
     return float(np.average(np.abs(confidence - accuracy), weights=counts))

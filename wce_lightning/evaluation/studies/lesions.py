@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from wce_lightning.classes import Classes
-
 TOP = 100  # frames that a reader looks at
 _BUDGETS = [step * 10**power for power in range(7) for step in (1, 2, 5)]
 _COUNTS = (
@@ -14,10 +12,6 @@ _COUNTS = (
     *(f"lesions_in_first_{TOP}_to_review", "flagged_frames", "flagged_lesion_frames"),
 )
 _NEAR = 3  # distinct frames on each side that a peak stands for
-
-
-def normal_classes(classes: Sequence[str]) -> list[str]:
-    return Classes.of(classes).named("normal")
 
 
 def runs(marked: np.ndarray, gap: int = 0) -> list[tuple[int, int]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import torch
 
+from wce_lightning.classes import Classes
 from wce_lightning.data.frames.identity import with_identity
 from wce_lightning.data.frames.images import entries, find_images, is_image
 from wce_lightning.data.frames.inputs import set_aside, unlabelled_images
@@ -14,13 +15,14 @@ from wce_lightning.data.sources import manifests_in, read_frames
 from wce_lightning.data.table import FrameTable, frame_table
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.inference.adaptation.gallery import Gallery
-from wce_lightning.inference.recogniser import TorchPredictor
+from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.trained_model import TrainedModel
-from wce_lightning.names import folded, readable
+from wce_lightning.names import readable
+from wce_lightning.vocabulary import match_name
 
 
 def read_examples(source: Path) -> FrameTable:
-    """A manifest, a folder for each class, or one folder of images that is named after its class."""
+    """Read a manifest, a folder for each class, or one folder of images that is named after its class."""
     content = entries(source)
     folders = [path for path in content.values() if path.is_dir()]
     if source.is_dir() and not manifests_in(source):
@@ -36,33 +38,30 @@ def read_examples(source: Path) -> FrameTable:
 
 
 def enrol(model: TrainedModel, examples: pd.DataFrame, roles: Mapping[str, str] | None = None) -> TrainedModel:
-    """A new model. Examples of a class that it knows, in any letter case, join that class.
+    """Return a new model. Examples of a class that it knows, in any letter case, join that class.
 
     `roles` are those of the new classes, where their names do not say them.
     """
     old = model.gallery
-    if model.members or model.network.architecture.independent:
+    if model.members or model.classes.several_labels:
         raise InputError("Only a single model that gives one label a frame can enrol classes. Name such a run.")
     if old is None:
         raise InputError("This run has not finished, so it holds no examples yet. Continue it with --resume.")
     digests = with_identity(examples)["digest"].tolist()
-    classes = list(model.classes)
+    names = list(model.classes)
     for name in examples["label"].unique():
-        if folded(name) not in map(folded, classes):
-            classes.append(name)
-    numbers = {folded(name): number for number, name in enumerate(classes)}
-    labels = torch.tensor([numbers[folded(name)] for name in examples["label"]])
+        if match_name(name, names) is None:
+            names.append(name)
+    classes = Classes.of(names, {**(roles or {}), **model.classes.as_dict()}, titles=model.classes.titles)
+    labels = torch.tensor([classes.index(classes.match(name)) for name in examples["label"]])
     embeddings = torch.from_numpy(TorchPredictor(model).run_files(examples["file"].tolist()).embeddings)
     gallery = Gallery(
         torch.cat([old.embeddings.cpu(), embeddings]),
         torch.cat([old.labels.cpu(), labels]),
         [*old.names, *examples["path"]],
         torch.cat([old.enrolled.cpu(), torch.ones(len(labels), dtype=torch.bool)]),
-        old.threshold,
     )
     origin = replace(model.origin, enrolled=(*model.origin.enrolled, *digests))
-    new_roles = {name: role for name, role in (roles or {}).items() if name in classes[len(model.classes) :]}
-    # The enrolled examples change every frame's lesion score, so the old threshold says nothing of the new model.
-    return replace(
-        model, classes=classes, gallery=gallery, origin=origin, roles=model.roles | new_roles, operating=None
-    )
+    # The enrolled examples change every frame's lesion score, so the old curve says nothing of the new model.
+    calibration = replace(model.calibration, curve=None)
+    return replace(model, classes=classes, gallery=gallery, origin=origin, calibration=calibration)

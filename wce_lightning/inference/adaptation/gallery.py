@@ -1,7 +1,7 @@
 """Embedded examples, and the class probabilities that follow from them."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ _KNOWN_SHARE = 0.95
 
 
 def squared_distances(queries: Tensor, examples: Tensor) -> Tensor:
+    """Return the squared distance of each of `[B, D]` to each of `[N, D]`, as `[B, N]`."""
     return (queries.square().sum(1, keepdim=True) - 2 * queries @ examples.T + examples.square().sum(1)).clamp(min=0)
 
 
@@ -27,14 +28,12 @@ class Gallery(nn.Module):
         labels: Tensor,
         names: Sequence[str],
         enrolled: Tensor | None = None,
-        threshold: float | None = None,
     ) -> None:
         super().__init__()
         self.register_buffer("embeddings", embeddings.float())
         self.register_buffer("labels", labels)
         self.register_buffer("enrolled", torch.zeros_like(labels, dtype=torch.bool) if enrolled is None else enrolled)
         self.names = list(names)
-        self.threshold = threshold
         self.has_enrolled = bool(self.enrolled.any())
         self._softness = _SOFTNESS * max(float(self.embeddings.square().sum(1).mean()), 1e-12)
         # One mean for each class's training frames (even keys) and one for its enrolled frames (odd).
@@ -44,17 +43,17 @@ class Gallery(nn.Module):
         self.register_buffer("_mean_keys", keys)
 
     def state(self) -> dict[str, Any]:
+        """Return the arguments that build this gallery again."""
         tensors = {name: getattr(self, name).cpu() for name in ("embeddings", "labels", "enrolled")}
-        return {**tensors, "names": self.names, "threshold": self.threshold}
+        return {**tensors, "names": self.names}
 
-    def calibrate(self, validation: Tensor) -> Self:
-        """Set the distance for "none of these" so that it keeps 95% of the validation frames."""
+    def reject_distance(self, validation: Tensor) -> float:
+        """Return the distance from all examples within which 95% of the validation frames' embeddings lie."""
         nearest = torch.cat([squared_distances(block, self.embeddings).amin(1) for block in validation.split(1024)])
-        self.threshold = float(nearest.sqrt().quantile(_KNOWN_SHARE))
-        return self
+        return float(nearest.sqrt().quantile(_KNOWN_SHARE))
 
     def forward(self, embeddings: Tensor, logits: Tensor, classes: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Probabilities `[B, classes]`, then the row of and distance to each frame's nearest example.
+        """Return probabilities `[B, classes]`, then the row of and distance to each frame's nearest example.
 
         `logits` is `[B, 0]` for a model with no classifier: the nearest training frame then decides.
         """

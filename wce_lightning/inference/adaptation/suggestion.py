@@ -4,7 +4,7 @@ import numpy as np
 
 
 def unsure_and_varied(probabilities: np.ndarray, embeddings: np.ndarray, count: int, independent: int = 0) -> list[int]:
-    """Rows, picked one by one for their doubt times their distance from those already picked."""
+    """Return rows, picked one by one for their doubt times their distance from those already picked."""
     if independent:  # each label competes with its own absence
         nearest_half = np.minimum(probabilities, 1 - probabilities)[:, :independent].max(1)
         best_two = np.stack([nearest_half, 1 - nearest_half], 1)

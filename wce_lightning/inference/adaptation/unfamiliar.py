@@ -7,5 +7,5 @@ MANY = 0.25  # the share of unfamiliar frames that earns a warning
 
 
 def is_unfamiliar(strangeness: ArrayLike) -> np.ndarray:
-    """False for NaN, which a model that cannot tell gives."""
+    """Tell which frames are unlike the training frames. It is false for NaN, which a model that cannot tell gives."""
     return np.asarray(strangeness, float) > 1

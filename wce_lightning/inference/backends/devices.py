@@ -11,7 +11,7 @@ _LARGEST_BATCH = 512
 
 
 def choose_device(name: str) -> torch.device:
-    """`auto` is a CUDA device if there is one."""
+    """Return the device that a user named. `auto` is a CUDA device if there is one."""
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     kind, _, number = name.partition(":")
@@ -22,7 +22,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def fitting_batch(device: torch.device, pixels: int, precision: Precision) -> int:
-    """For frames of `pixels` over all their views.
+    """Return how many frames to take at a time, for frames of `pixels` over all their views.
 
     It follows the device's whole memory, not what is free, so that a study is cut into the same batches each time.
     """
@@ -31,3 +31,8 @@ def fitting_batch(device: torch.device, pixels: int, precision: Precision) -> in
     memory = torch.cuda.get_device_properties(device).total_memory * _SHARE_OF_MEMORY
     frame = _BYTES_A_PIXEL * pixels / (2 if precision == "half" else 1)
     return max(1, min(_LARGEST_BATCH, int(memory / frame)))
+
+
+def device_name(device: torch.device) -> str:
+    """Return the name of a GPU, or the kind of any other device."""
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type

@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from wce_lightning.calibration import Calibration
+from wce_lightning.classes import Classes
 from wce_lightning.data.frames.images import Pixels
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.errors import InputError, WCEError
 from wce_lightning.inference.heatmaps.drawing import from_evidence
 from wce_lightning.inference.predictor import Outputs, Precision, Predictor
 from wce_lightning.storage.files import write_bytes
+from wce_lightning.storage.migrations.checkpoints import migrated_export
 
-FORMAT = 2
 RECORD_KEY, INPUT = "wce", "frames"
 UNSEALED = "checksum " + "0" * 64  # in the record, until `sealed` fills it in
 
@@ -27,12 +29,12 @@ _EVIDENCE = "evidence"
 
 
 def sealed(content: bytes) -> bytes:
-    """With the checksum of the whole file inside it. ONNX has none, so damaged weights would run."""
+    """Return the file with its own checksum inside it. ONNX has none, so damaged weights would run."""
     return content.replace(UNSEALED.encode(), f"checksum {hashlib.sha256(content).hexdigest()}".encode())
 
 
 class OnnxPredictor(Predictor):
-    """`content` is the file's bytes, which cannot refer to other files. `name` is for messages."""
+    """A predictor around an export. `content` is the file's bytes, which cannot refer to other files."""
 
     def __init__(self, content: bytes, name: str = "The exported model", device: str = "auto") -> None:
         options, providers = onnxruntime.SessionOptions(), _providers(device)
@@ -43,16 +45,19 @@ class OnnxPredictor(Predictor):
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             self._session = onnxruntime.InferenceSession(content, options, providers=providers)
-            record = json.loads(self._session.get_modelmeta().custom_metadata_map[RECORD_KEY])
-            if (version := record["format"]) <= FORMAT:
-                if version > 1 and sealed(content.replace(record["seal"].encode(), UNSEALED.encode())) != content:
-                    raise ValueError("The checksum differs.")
-                stored = record["classes"], Preprocessing(**record["preprocessing"]), record["examples"]
-                super().__init__(*stored, record["threshold"], **record.get("meaning", {}))
+            record = migrated_export(json.loads(self._session.get_modelmeta().custom_metadata_map[RECORD_KEY]), name)
+            if record["seal"] and sealed(content.replace(record["seal"].encode(), UNSEALED.encode())) != content:
+                raise ValueError("The checksum differs.")
+            super().__init__(
+                Classes.from_record(record),
+                Preprocessing(**record["preprocessing"]),
+                Calibration.from_record(record["calibration"]),
+                record["examples"],
+            )
+        except InputError:
+            raise
         except Exception as error:  # the runtime's errors share no base class
             raise InputError(f"{name} is damaged, or was not written by `wce export`. Export it again.") from error
-        if version > FORMAT:
-            raise InputError(f"{name} has format {version}, and this version reads {FORMAT}. Upgrade wce-lightning.")
         if _CUDA in self._session.get_providers():
             self.batch = _GPU_BATCH
         elif device.startswith("cuda"):  # the runtime falls back without a word
@@ -63,25 +68,31 @@ class OnnxPredictor(Predictor):
 
     @classmethod
     def open(cls, path: Path, device: str = "auto") -> "OnnxPredictor":
+        """Open a file that `wce export` wrote."""
         if not path.is_file():
             raise InputError(f"{path} does not exist. Name a file written by `wce export`.")
         return cls(path.read_bytes(), str(path), device)
 
     def run(self, frames: Pixels) -> Outputs:
+        """Score one batch of prepared frames."""
         outputs = Outputs(**dict(zip(self._outputs, self._session.run(self._outputs, {INPUT: frames}), strict=True)))
         if not np.isfinite(outputs.probabilities).all():
             raise WCEError("The exported model's outputs are not finite. Test the checkpoint that it came from.")
         return outputs
 
     def heatmaps(self, frames: Pixels) -> np.ndarray | None:
+        """Return the heatmaps of a batch, or None if the export holds none."""
         return from_evidence(self._session.run([_EVIDENCE], {INPUT: frames})[0], frames) if self._has_maps else None
 
     def save(self, stem: Path) -> Path:
-        write_bytes(path := stem.with_suffix(".onnx"), self._content)
+        """Write a copy of the export."""
+        path = stem.with_suffix(".onnx")
+        write_bytes(path, self._content)
         return path
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the file."""
         return hashlib.sha256(self._content).hexdigest()[:16]
 
 
@@ -99,6 +110,7 @@ def _providers(device: str) -> list[Any]:
 
 
 def open_predictor(model: Path, device: str, precision: Precision) -> Predictor:
+    """Open an `.onnx` file."""
     if precision != "full":
         raise InputError(f"{model} runs in the precision that it was exported in. Leave out --precision.")
     return OnnxPredictor.open(model, device)

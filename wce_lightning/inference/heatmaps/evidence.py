@@ -26,11 +26,11 @@ Judge = Callable[[NetworkOutputs], Tensor]  # to a logit for each class
 _STEP = 0.1
 
 
-def lesion_evidence(logits: Tensor, classes: Classes, independent: int) -> Tensor:
+def lesion_evidence(logits: Tensor, classes: Classes) -> Tensor:
     """Logits `[N, C, ...]` to the log odds of a lesion, `[N, ...]`, or else to how far any class is favoured."""
     lesion = [number for number, role in enumerate(classes.roles) if role == "lesion"]
     others = [number for number, role in enumerate(classes.roles) if role != "lesion"]
-    if independent:
+    if classes.several_labels:
         return logits[:, lesion or others].logsumexp(1)
     if lesion and others:
         return logits[:, lesion].logsumexp(1) - logits[:, others].logsumexp(1)

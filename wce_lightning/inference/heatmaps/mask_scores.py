@@ -10,7 +10,6 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from wce_lightning.classes import Classes
 from wce_lightning.console import progress
 from wce_lightning.data.frames.images import read_image
 from wce_lightning.data.preprocessing import Preprocessing
@@ -28,16 +27,16 @@ _BLOB_SPREAD = 0.25  # the centre blob's standard deviation, as a share of the f
 
 
 def zoom_maps(run: str | Path, model: TrainedModel | None) -> Mapper:
-    """The maps that steer a zoom in training: a shortened classifier's own, or the four of an Augmentor."""
+    """Return the maps that steer a zoom in training: a shortened classifier's own, or the four of an Augmentor."""
     if model is None or model.members:
         return lambda image: {}
     if augmentor := load_augmentor(run):
         return lambda image: {f"stage_{n}": one for n, one in enumerate(augmentor(image).saliency[0], 1)}
     network, architecture, classifier = model.network, model.network.architecture, model.network.classifier
-    is_plain = type(network) is Network and not architecture.head_norm and not architecture.independent
+    is_plain = type(network) is Network and not architecture.head_norm and not model.classes.several_labels
     if not (architecture.stages and is_plain and isinstance(classifier, nn.Linear)):
         return lambda image: {}
-    normal = np.flatnonzero(~Classes.of(model.classes[: architecture.classes], model.roles).having("lesion")).tolist()
+    normal = np.flatnonzero(~model.classes.having("lesion")[: architecture.classes]).tolist()
 
     def activation(image: Tensor) -> dict[str, Tensor]:
         small = shrink(image, architecture.image_size).to(classifier.weight.device)
@@ -48,7 +47,7 @@ def zoom_maps(run: str | Path, model: TrainedModel | None) -> Mapper:
 
 
 def blind_maps(training: pd.DataFrame | None, preprocessing: Preprocessing) -> dict[str, Tensor]:
-    """Maps that see no pixels, which a model has to beat. The last is where the training frames' lesions are."""
+    """Return maps that see no pixels, which a model has to beat. The last is where the training frames' lesions are."""
     along = torch.exp(-(((torch.arange(GRID) - GRID // 2) / (GRID * _BLOB_SPREAD)) ** 2) / 2)
     maps = {"centre": along.outer(along), "uniform": torch.ones(GRID, GRID)}
     if training is not None and (cells := [_cells(mask) for _, mask in _lesions(training, preprocessing)]):
@@ -57,13 +56,13 @@ def blind_maps(training: pd.DataFrame | None, preprocessing: Preprocessing) -> d
 
 
 def agreement(maps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-    """For each of `[V, 31, 31]` maps: its share inside a mask `[S, S]`, and how many times its zoom enlarges it."""
+    """Return each map's share inside a mask `[S, S]`, and how many times its zoom enlarges the mask."""
     inside = (maps * _cells(mask)).sum((1, 2))
     return inside, zoom(mask[None, None], maps[None], len(mask))[0].mean((1, 2, 3)) / mask.mean()
 
 
 def ranking(one: Tensor, mask: Tensor) -> tuple[float, float]:
-    """The lesion's share of the map's highest cells, and the chance that it ranks a lesion pixel above another."""
+    """Return the lesion's share of a map's highest cells, and the map's AUROC over pixels."""
     values, lesion = one.flatten().numpy(), _cells(mask).flatten().numpy()
     auroc = np.nan
     if (lesion < 1).any():
@@ -76,7 +75,7 @@ def ranking(one: Tensor, mask: Tensor) -> tuple[float, float]:
 def score_frames(
     predictor: Predictor, to_maps: Mapper, frames: pd.DataFrame, large: Preprocessing, blind: dict[str, Tensor]
 ) -> pd.DataFrame:
-    """A row for each map of each frame whose mask marks a lesion."""
+    """Return a row for each map of each frame whose mask marks a lesion."""
     rows = []
     for frame, mask in _lesions(frames, large):
         pixels = read_image(frame["file"])

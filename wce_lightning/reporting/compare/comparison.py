@@ -7,15 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.evaluation.frames.summary import SPREAD, headline
+from wce_lightning.evaluation.frames.metrics import summary_scores
+from wce_lightning.evaluation.frames.results import Results
+from wce_lightning.evaluation.frames.scoring import headline
 from wce_lightning.names import natural_key
 from wce_lightning.reporting.compare.differences import difference_table, paired_tests
 from wce_lightning.reporting.pages import write_page
 from wce_lightning.reporting.plots import figures
 from wce_lightning.reporting.plots.tsne import model_map, pixel_map
-from wce_lightning.reporting.run.ownership import FOOTER, written_with
-from wce_lightning.reporting.run.results import Results
-from wce_lightning.reporting.tables import NAMES, Table, interval, number, shot_table, spread
+from wce_lightning.reporting.run.score_tables import shot_table
+from wce_lightning.reporting.tables import Table, interval, number, spread
 from wce_lightning.storage.files import read_json, write_csv, write_text
 from wce_lightning.storage.owned_files import OwnedFiles
 from wce_lightning.text import cell, markdown
@@ -36,14 +37,17 @@ _QUOTED_NOTE = (
 
 
 def comparison_in(folder: Path) -> OwnedFiles:
-    return OwnedFiles(folder, "compare", lambda _: written_with(folder / FILES[0], [FOOTER], FILES[1:]))
+    """Return the files that make up the comparison in a folder."""
+    return OwnedFiles(folder, "compare")
 
 
 def write_comparison(results: Sequence[Results], out: Path, quoted: bool = False) -> tuple[list[Table], list[str]]:
     """Write every format, and return the tables and the warnings."""
-    if several := [result.folder for result in results if result.several_labels]:
+    several = [result.folder for result in results if result.scores.classes.several_labels]
+    if several and (quoted or len(several) < len(results)):
         raise InputError(
-            f"{first_few(several)} has several labels a frame, and is not compared. Use `wce report` on it."
+            f"{first_few(several)} has several labels a frame, so its scores are of another kind than those of one "
+            "class a frame. Compare runs of one kind, and leave --quoted out."
         )
     common = os.path.commonpath([result.folder.parent for result in results])
     runs = {result.folder.relative_to(common).as_posix(): result for result in results}
@@ -56,7 +60,8 @@ def write_comparison(results: Sequence[Results], out: Path, quoted: bool = False
     ]
     if leaking := [name for name, run in runs.items() if run.metrics["leaks"]]:
         warnings.append(f"The split of {first_few(leaking, 20)} leaks, so those scores will not hold on new patients.")
-    warnings += [_QUOTED_NOTE] * quoted
+    if quoted:
+        warnings.append(_QUOTED_NOTE)
     classes = sorted({name for run in results for name in run.metrics["classes"]}, key=natural_key)
     tables = [_scores(runs, quoted), _by_class(runs, classes)]
     if any(run.metrics["most_probable_class"] for run in results):
@@ -65,13 +70,12 @@ def write_comparison(results: Sequence[Results], out: Path, quoted: bool = False
         tables.append(difference_table(runs, differences))
     if shots := {name: read_json(file) for name, run in runs.items() if (file := run.folder / "fewshot.json").exists()}:
         tables.append(shot_table(shots))
-    pixels = pixel_map(results[0])
-    maps = ({"Raw pixels": pixels} if pixels else {}) | {name: model_map(run) for name, run in runs.items()}
-    figure = figures.maps_figure(maps, classes)
+    maps = {"Raw pixels": pixel_map(results[0])} | {name: model_map(run) for name, run in runs.items()}
+    drawn = {title: points for title, points in maps.items() if points}
     noted = [Table(" ".join([tables[0].caption, *warnings]), tables[0].header, tables[0].rows), *tables[1:]]
     paragraphs = [*(table.markdown() for table in tables), *map(markdown, warnings)]
     with comparison_in(out).replacing() as stage:
-        tsne = figures.plot(figure, stage, "tsne.pdf")
+        tsne = figures.plot(figures.maps_figure(drawn, classes), stage, "tsne.pdf") if drawn else None
         write_csv(stage / "compare.csv", _numbers(runs, differences, quoted))
         write_text(stage / "compare.md", "\n\n".join(paragraphs) + "\n")
         write_text(stage / "compare.tex", "\n\n".join(table.latex() for table in noted) + "\n")
@@ -85,8 +89,8 @@ def _lesions(runs: Mapping[str, Results]) -> Table:
         metrics, cells = run.metrics, []
         intervals = (metrics["intervals"]["operating_point"] or {}) | {"auroc": metrics["intervals"]["lesion_auroc"]}
         for key in ("auroc", "sensitivity", "specificity"):
-            seeds, value = metrics.get("over_seeds"), headline(metrics)[f"lesion_{key}"]
-            cells += [spread(seeds[f"lesion_{key}"]) if seeds else number(value), interval(intervals.get(key))]
+            seeds, value = metrics.get("over_seeds", {}).get(f"lesion_{key}"), headline(metrics)[f"lesion_{key}"]
+            cells += [spread(seeds) if seeds else number(value), interval(intervals.get(key))]
         rows.append([name, *cells])
     caption = "Lesion or normal, pooled over folds, with each run's threshold chosen on other frames than these."
     return Table(
@@ -97,31 +101,32 @@ def _lesions(runs: Mapping[str, Results]) -> Table:
 
 
 def _scores(runs: Mapping[str, Results], quoted: bool) -> Table:
+    scores = summary_scores(next(iter(runs.values())).scores.classes)
+    first = next(iter(scores))
     rows = []
     for name, run in runs.items():
-        metrics, folds = run.metrics, run.metrics.get("over_seeds", run.metrics.get("over_folds"))
-        cells = [spread(folds[key]) if folds else number(metrics[key]) for key in NAMES]
-        rows.append([name, *cells, interval(metrics["intervals"]["accuracy"]), number(metrics["ms_per_frame"], ".2f")])
+        metrics, repeats = run.metrics, run.scores.seeds or run.scores.folds
+        spreads = repeats.spread if repeats else {}
+        cells = [spread(spreads[key]) if key in spreads else number(metrics[key]) for key in scores]
+        rows.append([name, *cells, interval(metrics["intervals"][first]), number(metrics["ms_per_frame"], ".2f")])
     for name, (accuracy, deviation, kappa, kappa_deviation) in _QUOTED.items() if quoted else ():
-        cells = [f"{accuracy:.3f} ± {deviation:.3f}", "", "", f"{kappa:.3f} ± {kappa_deviation:.3f}"]
-        rows.append([f"{name} (quoted)", *cells, "", "", ""])
-    caption = "Test scores; for several folds, mean ± deviation. The interval is that of the pooled accuracy."
-    if seeded := [name for name, run in runs.items() if "seeds" in run.metrics]:
-        caption += f" For {first_few(seeded, 20)}, mean ± deviation is over seeds, and all else is the first seed's."
-    return Table(
-        caption, ["Run", "Accuracy", "Balanced", "Macro F1", "Kappa", "MCC", "95% interval", "ms a frame"], rows
+        given = {"accuracy": f"{accuracy:.3f} ± {deviation:.3f}", "kappa": f"{kappa:.3f} ± {kappa_deviation:.3f}"}
+        rows.append([f"{name} (quoted)", *(given.get(key, "") for key in scores), "", ""])
+    caption = (
+        "Test scores; for several folds, mean ± deviation. "
+        f"The interval is that of the pooled {scores[first].title.lower()}."
     )
+    if seeded := [name for name, run in runs.items() if run.scores.seeds]:
+        caption += f" For {first_few(seeded, 20)}, mean ± deviation is over seeds, and all else is the first seed's."
+    return Table(caption, ["Run", *(score.title for score in scores.values()), "95% interval", "ms a frame"], rows)
 
 
 def _by_class(runs: Mapping[str, Results], classes: Sequence[str]) -> Table:
-    rows = [
-        [
-            name,
-            *(number(run.metrics["recall"].get(one)) for one in classes),
-            *map(number, run.metrics["similarity"].values()),
-        ]
-        for name, run in runs.items()
-    ]
+    rows = [[name, *(number(run.metrics["recall"].get(one)) for one in classes)] for name, run in runs.items()]
+    if any(run.scores.classes.several_labels for run in runs.values()):
+        return Table("Recall by label.", ["Run", *classes], rows)
+    for row, run in zip(rows, runs.values(), strict=True):
+        row += map(number, run.metrics["similarity"].values())
     caption = "Recall by class, and the similarity of the outputs within and between classes."
     return Table(caption, ["Run", *classes, "Within", "Between"], rows)
 
@@ -131,17 +136,18 @@ def _numbers(runs: Mapping[str, Results], differences: Mapping[str, dict], quote
     for name, run in runs.items():
         metrics = run.metrics
         row = {"run": cell(name), "source": "measured", "split": metrics["split"], "frames": metrics["frames"]}
-        for key in NAMES:
-            low, high = metrics["intervals"][key] or (None, None)
+        summary = summary_scores(run.scores.classes)
+        for key in summary:
+            low, high = metrics["intervals"].get(key) or (None, None)
             row |= {key: metrics[key], f"{key}_low": low, f"{key}_high": high}
             row |= {
                 f"{key}_{what}": metrics.get("over_folds", {}).get(key, {}).get(what) for what in ("mean", "deviation")
             }
         row |= {f"recall_{one}": value for one, value in metrics["recall"].items()}
         row |= {f"similarity_{one}": value for one, value in metrics["similarity"].items()}
-        row |= {key: value for key, value in headline(metrics).items() if key not in NAMES}
-        for key in SPREAD if "seeds" in metrics else ():
-            row |= {f"{key}_seeds_{what}": metrics["over_seeds"][key][what] for what in ("mean", "deviation")}
+        row |= {key: value for key, value in headline(metrics).items() if key not in summary}
+        for key, over_seeds in metrics.get("over_seeds", {}).items():
+            row |= {f"{key}_seeds_{what}": over_seeds[what] for what in ("mean", "deviation")}
         for key, test in differences.get(name, {}).items():
             row |= {f"{key}_difference": test["difference"], f"{key}_p": test["p"]}
         rows.append(row | {"ms_per_frame": metrics["ms_per_frame"]})

@@ -5,17 +5,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from wce_lightning.classes import Classes
-from wce_lightning.evaluation.frames.detection import lesion_table
+from wce_lightning.evaluation.frames.metrics import CLASS_SCORES
+from wce_lightning.evaluation.frames.results import Results
 from wce_lightning.evaluation.intervals import paired_auroc, paired_difference
-from wce_lightning.reporting.run.results import Results
-from wce_lightning.reporting.tables import NAMES, Table, interval, number
+from wce_lightning.reporting.tables import Table, interval, number
 
-_TITLES = NAMES | {"lesion_auroc": "Lesion AUROC"}
+_TITLES = {key: score.title for key, score in CLASS_SCORES.items()} | {"lesion_auroc": "Lesion AUROC"}
 
 
 def paired_tests(runs: Mapping[str, Results]) -> tuple[dict[str, dict], list[str]]:
-    """By run and score, and what is wrong with comparing them."""
+    """Return the tests by run and score, and what is wrong with comparing these runs."""
     (reference, first), *others = runs.items()
     found, warnings, before = {}, [], _answers(first)
     for name, run in others:
@@ -37,6 +36,7 @@ def paired_tests(runs: Mapping[str, Results]) -> tuple[dict[str, dict], list[str
 
 
 def difference_table(runs: Mapping[str, Results], differences: Mapping[str, dict]) -> Table:
+    """Return the table of `paired_tests`."""
     rows = [
         [
             name,
@@ -56,16 +56,17 @@ def difference_table(runs: Mapping[str, Results], differences: Mapping[str, dict
 
 
 def _answers(run: Results) -> list[pd.DataFrame]:
-    """For each seed, a `lesion_table` by path and label, which also says if a frame is `known` and `right`."""
+    """Return each seed's `Predictions.lesions` by path and label, with whether a frame is `known` and `right`."""
     tables = []
     for seed in run.seeds():
-        frames, classes, roles = seed.frames, seed.metrics["classes"], seed.metrics["roles"]
-        table = lesion_table(frames, Classes.of(classes, roles), roles).assign(
-            known=frames["label"].isin(classes),
-            right=frames["label"] == frames["predicted"],
+        predictions = seed.predictions
+        rows = predictions.lesions.index
+        table = predictions.lesions.assign(
+            known=predictions.matched[rows] & (not predictions.classes.several_labels),
+            right=predictions.right[rows],
             scores_lesions=seed.metrics["lesion_auroc"] is not None,
         )
-        tables.append(table.set_axis(pd.MultiIndex.from_frame(frames[["path", "label"]])))
+        tables.append(table.set_axis(pd.MultiIndex.from_frame(predictions.frames.loc[rows, ["path", "label"]])))
     return tables
 
 

@@ -1,6 +1,7 @@
 """Plots of "lesion or not", and of how the scores differ between patients."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ _MOST_LABELLED, _MOST_DRAWN = 45, 1000  # groups
 
 @styled
 def lesion_roc_figure(frames: pd.DataFrame, point: Mapping[str, Any] | None) -> Figure:
-    """`frames` is a `lesion_table`."""
+    """Draw the ROC curve of `Predictions.lesions`, with the operating point."""
     figure, axes = unit_square("1 - specificity", "Sensitivity")
     axes.plot(*roc_curve(frames["lesion"], frames["score"])[:2], color=colour_of(0), lw=1.5)
     if point:
@@ -26,6 +27,7 @@ def lesion_roc_figure(frames: pd.DataFrame, point: Mapping[str, Any] | None) -> 
 
 @styled
 def lesion_precision_figure(frames: pd.DataFrame, point: Mapping[str, Any] | None) -> Figure:
+    """Draw the precision-recall curve of the same."""
     figure, axes = unit_square("Sensitivity", "Positive predictive value", diagonal=False)
     precision, recall, _ = precision_recall_curve(frames["lesion"], frames["score"])
     axes.step(recall, precision, where="post", color=colour_of(0), lw=1.5)
@@ -38,8 +40,8 @@ def lesion_precision_figure(frames: pd.DataFrame, point: Mapping[str, Any] | Non
 
 @styled
 def groups_figure(groups: pd.DataFrame, unit: str) -> Figure:
-    """`groups` has a row of scores for each, in the order to draw. Of very many, an even sample is drawn."""
-    groups = groups.iloc[:: -(-len(groups) // _MOST_DRAWN)]
+    """Draw the scores of each group, in the order of the rows. Of very many, an even sample is drawn."""
+    groups = groups.iloc[:: ceil(len(groups) / _MOST_DRAWN)]
     figure = Figure(figsize=(9.5, 3.2))
     axes, places = figure.subplots(), np.arange(len(groups))
     sizes = 10 + 90 * groups["frames"] / groups["frames"].max()

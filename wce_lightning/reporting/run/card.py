@@ -3,43 +3,54 @@
 from collections.abc import Mapping
 from typing import Any
 
+from wce_lightning.calibration import DEFAULT_THRESHOLD
 from wce_lightning.errors import first_few
-from wce_lightning.reporting.tables import RATES, interval, number, threshold_text, titled
+from wce_lightning.evaluation.frames.scores import Scores
+from wce_lightning.reporting.run.score_tables import threshold_text, titled
+from wce_lightning.reporting.tables import interval, number
 from wce_lightning.text import counted
 
 Values = Mapping[str, Any]
 
 
-def first_answers(metrics: Values) -> list[tuple[str, str, str]]:
-    """What a clinician asks first, each as a title, a value and a remark."""
-    answers, intervals, unit = [], metrics["intervals"], metrics["unit"]
-    rule = "operating_point" if metrics["operating_point"] else "most_probable_class"
-    for key in ("sensitivity", "specificity") if metrics[rule] else ():
-        answers.append((f"Lesion {key}", number(metrics[rule][key]), _within(intervals[rule][key])))
+def first_answers(scores: Scores) -> list[tuple[str, str, str]]:
+    """Return what a clinician asks first, each as a title, a value and a remark."""
+    metrics, answers = scores.metrics, []
+    if point := metrics["operating_point"]:
+        for key in ("sensitivity", "specificity"):
+            answers.append((f"Lesion {key}", number(point[key]), _within(metrics["intervals"]["operating_point"][key])))
     if recalls := {name: value for name, value in metrics["recall"].items() if value is not None}:
         name = min(recalls, key=recalls.__getitem__)
         remark = f"Named correctly in {recalls[name]:.3f} of {counted(metrics['support'][name], 'frame')}"
-        answers.append(("Weakest class", titled(metrics, name), remark))
+        answers.append(("Weakest class", titled(scores.classes, name), remark))
     count = metrics["counts"]["all"]
-    doubt = ". Groups were inferred where the data names no patient" * (unit == "group")
-    return [*answers, (f"Test {unit}s", f"{count['groups']:,}", counted(count["frames"], "frame") + doubt)]
+    remark = counted(count["frames"], "frame")
+    if metrics["unit"] == "group":
+        remark += ". Groups were inferred where the data names no patient"
+    return [*answers, (f"Test {metrics['unit']}s", f"{count['groups']:,}", remark)]
 
 
-def model_card(metrics: Values, settings: Values | None) -> dict[str, str]:
-    model, point = _model(metrics, settings), metrics["operating_point"]
-    classes: dict[str, list[str]] = {}
-    for name in metrics["classes"]:
-        classes.setdefault(metrics["roles"][name].replace("_", " "), []).append(titled(metrics, name))
+def model_card(scores: Scores, settings: Values | None) -> dict[str, str]:
+    """Return the lines of a model card, by their headings. `settings` are those of the training, if they are known."""
+    metrics, classes = scores.metrics, scores.classes
+    model = _model(metrics, settings)
+    by_role: dict[str, list[str]] = {}
+    for name, role in classes.as_dict().items():
+        by_role.setdefault(role.replace("_", " "), []).append(titled(classes, name))
+    output = "A probability for each class."
+    if classes.several_labels:
+        output = "A probability for each label. A frame may have several, and lies in one section."
     size = f" at {model['image_size']} x {model['image_size']} pixels" if "image_size" in model else ""
     card = {
         "Model": metrics["method"] + (f" on {model['backbone']}" if "backbone" in model else ""),
         "Input": f"One colour frame of a capsule endoscopy{size}.",
-        "Output": "A probability for each class. "
-        + " ".join(f"{role.capitalize()}: {first_few(names, 30)}." for role, names in classes.items()),
-        "Decision": threshold_text(point),
+        "Output": " ".join(
+            [output, *(f"{role.capitalize()}: {first_few(names, 30)}." for role, names in by_role.items())]
+        ),
+        "Decision": threshold_text(metrics["operating_point"]),
         "Trained on": _trained_on(metrics, model),
         "Tested on": f"{metrics['split']}: {_tested(metrics)}. {metrics['verdict']}",
-        "Performance": _performance(metrics),
+        "Performance": _performance(scores),
         "Intended use": "Research. It is not a medical device, and must not decide a patient's care.",
         "Not known": "How it does on other capsules, hospitals and findings than these, and by age, sex or origin. "
         "These scores are for selected frames: a whole study has far fewer lesions, so more of its flags are false.",
@@ -47,41 +58,68 @@ def model_card(metrics: Values, settings: Values | None) -> dict[str, str]:
     return {name: text for name, text in card.items() if text}
 
 
-def methods_paragraph(metrics: Values, settings: Values | None, record: Values | None) -> str:
-    model, unit, point = _model(metrics, settings), metrics["unit"], metrics["operating_point"]
+def methods_paragraph(scores: Scores, settings: Values | None, record: Values | None) -> str:
+    """Return a paragraph for a paper's methods section. `record` is the content of `run.json`, if that is known."""
+    metrics, classes = scores.metrics, scores.classes
+    model = _model(metrics, settings)
     network = f"a {model['backbone']} network" if "backbone" in model else "a network"
     if model.get("members"):
         network = f"the mean probabilities of {model['members']} {model['backbone']} networks"
-    sentences = [
-        f"We used {network} ({metrics['method']}) to sort capsule frames into {len(metrics['classes'])} classes.",
-        *(_training(settings) if settings else ()),
-        f"It was tested on {_tested(metrics)} ({metrics['split']}).",
-        "Each frame was scored by the model of the fold that held it out, and the predictions were pooled."
-        * (len(metrics.get("folds", ())) > 1),
-        f"Training was repeated with {counted(len(metrics['seeds']), 'seed')}." if "seeds" in metrics else "",
-        metrics["verdict"],
-    ]
-    if point:
+    aim = f"sort capsule frames into {len(classes)} classes"
+    if classes.several_labels:
+        aim = f"give capsule frames any of {counted(classes.independent, 'label')}"
+        if sections := len(classes) - classes.independent:
+            aim += f" and one of {sections} sections of the gut"
+
+    sentences = [f"We used {network} ({metrics['method']}) to {aim}."]
+    if settings:
+        sentences += _training(settings)
+    sentences.append(f"It was tested on {_tested(metrics)} ({metrics['split']}).")
+    if len(scores.predictions.folds) > 1:
         sentences.append(
-            "A frame's lesion score was the summed probability of the lesion classes. Its threshold was chosen on "
-            f"{point['source']}, never on the frames that it was applied to, as a one-sided "
-            f"{metrics['operating']['confidence']:.0%} tolerance bound for sensitivity {point['target']:g}."
+            "Each frame was scored by the model of the fold that held it out, and the predictions were pooled."
         )
-        sentences.append(point["caution"])
-    sentences += [
-        f"95% intervals are Wilson's, for an effective sample size that follows from the variation between {unit}s.",
-        _performance(metrics),
-    ]
+    if scores.seeds:
+        sentences.append(f"Training was repeated with {counted(len(scores.seeds.finished), 'seed')}.")
+    sentences += [metrics["verdict"], *_decisions(scores)]
+    sentences.append(
+        "95% intervals are Wilson's, for an effective sample size that follows from the variation between "
+        f"{metrics['unit']}s."
+    )
+    sentences.append(_performance(scores))
     if record:
         versions = record["versions"]
         sentences.append(f"We used wce-lightning {versions['wce-lightning']} and PyTorch {versions['torch']}.")
     return " ".join(filter(None, sentences))
 
 
+def _decisions(scores: Scores) -> list[str]:
+    sentences, point = [], scores.metrics["operating_point"]
+    score = "the summed probability of the lesion classes"
+    if scores.classes.several_labels:
+        score = "the highest probability among the lesion labels"
+        sentences.append(
+            "Each label was scored on the frames for which it was known. Its threshold was the one with the highest F1 "
+            f"on other frames than these, or {DEFAULT_THRESHOLD} where those did not have the label."
+        )
+    if point is None:
+        return sentences
+    sentences.append(f"A frame's lesion score was {score}.")
+    if point["target"] is None:
+        sentences.append(f"A frame was flagged from a score of {point['threshold']:.3g}.")
+    else:
+        sentences.append(
+            f"Its threshold was chosen on {point['source']}, never on the frames that it was applied to, "
+            "as a one-sided "
+            f"{scores.metrics['operating']['confidence']:.0%} tolerance bound for sensitivity {point['target']:g}."
+        )
+    return [*sentences, point["caution"]]
+
+
 def _model(metrics: Values, settings: Values | None) -> Values:
-    """Version 0.1.0 did not store this with the scores."""
+    """Return the facts that were stored with the scores, or else those that the settings give."""
     given = {**settings["model"], **settings["data"]} if settings else {}
-    return metrics.get("model") or {name: given[name] for name in ("backbone", "image_size") if name in given}
+    return metrics["model"] or {name: given[name] for name in ("backbone", "image_size") if name in given}
 
 
 def _training(settings: Values) -> list[str]:
@@ -129,16 +167,15 @@ def _tested(metrics: Values) -> str:
     return f"{counted(count['frames'], 'frame')} from {counted(count['groups'], metrics['unit'])}"
 
 
-def _performance(metrics: Values) -> str:
+def _performance(scores: Scores) -> str:
+    metrics = scores.metrics
     intervals, point = metrics["intervals"], metrics["operating_point"]
-    scores = [
-        (f"lesion {RATES[key].lower()}", point[key], intervals["operating_point"][key])
-        for key in ("sensitivity", "specificity")
-        if point
-    ]
-    scores += [("lesion AUROC", metrics["lesion_auroc"], intervals["lesion_auroc"])]
-    scores += [("balanced accuracy", metrics["balanced_accuracy"], intervals["balanced_accuracy"])]
-    parts = [f"{title} {value:.3f} ({_within(ends)})" for title, value, ends in scores if value is not None]
+    rates = ("sensitivity", "specificity") if point else ()
+    reached = [(f"lesion {key}", point[key], intervals["operating_point"][key]) for key in rates]
+    reached.append(("lesion AUROC", metrics["lesion_auroc"], intervals["lesion_auroc"]))
+    overall = "mean_average_precision" if scores.classes.several_labels else "balanced_accuracy"
+    reached.append((overall.replace("_", " "), metrics[overall], intervals[overall]))
+    parts = [f"{title} {value:.3f} ({_within(ends)})" for title, value, ends in reached if value is not None]
     return f"It reached {', '.join(parts)}." if parts else ""
 
 

@@ -1,45 +1,69 @@
 """What a reader must know before quoting a score."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from wce_lightning.errors import first_few
+from wce_lightning.evaluation.frames.scores import Scores
 from wce_lightning.evaluation.intervals import FEW_GROUPS
 from wce_lightning.text import counted
 
 _FEW_FOR_A_CLASS = 5  # groups
 
 
-def cautions(metrics: Mapping[str, Any]) -> list[str]:
-    lines = [*_unmatched(metrics), *metrics.get("notes", ())]
-    present = [name for name, count in metrics["support"].items() if count]
-    if len(present) == 1:
-        lines.append(f"Of the model's classes the data has only {present[0]}, so accuracy is only that class's recall.")
-    if (point := metrics["operating_point"]) and point["caution"]:
-        lines.append(point["caution"])
-    if point and (ends := metrics["intervals"]["operating_point"]["sensitivity"]) and ends[1] < point["target"]:
-        lines.append(f"The threshold falls clearly short of sensitivity {point['target']:g} on these frames.")
-    return lines + _few_groups(metrics)
-
-
-def _unmatched(metrics: Mapping[str, Any]) -> list[str]:
-    scored = metrics["roles"] if metrics["most_probable_class"] else {}
-    by_role: dict[str | None, list[str]] = {}
-    for name, count in metrics["unmatched"].items():
-        if name not in metrics["classes"]:
-            by_role.setdefault(scored.get(name), []).append(f"{name} ({counted(count, 'frame')})")
+def cautions(scores: Scores) -> list[str]:
+    """Return a sentence for each thing that limits what these scores mean."""
     return [
-        f"The model has no such class, so these count only towards lesion or normal, as {role.replace('_', ' ')}: "
-        f"{first_few(names, 20)}.{' --data.roles gives them another role.' * (role == 'lesion')}"
-        if role
-        else f"Not scored, since the model has no such class: {first_few(names, 20)}."
-        for role, names in by_role.items()
+        *_unmatched(scores),
+        *scores.provenance.notes,
+        *_absent_classes(scores),
+        *_threshold(scores),
+        *_few_groups(scores),
     ]
 
 
-def _few_groups(metrics: Mapping[str, Any]) -> list[str]:
-    counts, unit = metrics["counts"], metrics["unit"]
-    if (groups := counts["all"]["groups"]) == 1:
+def _unmatched(scores: Scores) -> list[str]:
+    roles = scores.predictions.roles if scores.classes.tells_lesions else {}
+    by_role: dict[str | None, list[str]] = {}
+    for name, count in scores.provenance.unmatched.items():
+        if name not in scores.classes:
+            by_role.setdefault(roles.get(name), []).append(f"{name} ({counted(count, 'frame')})")
+    lines = []
+    for role, names in by_role.items():
+        if role is None:
+            lines.append(f"Not scored, since the model has no such class: {first_few(names, 20)}.")
+            continue
+        remedy = " --data.roles gives them another role." if role == "lesion" else ""
+        lines.append(
+            f"The model has no such class, so these count only towards lesion or normal, as {role.replace('_', ' ')}: "
+            f"{first_few(names, 20)}.{remedy}"
+        )
+    return lines
+
+
+def _absent_classes(scores: Scores) -> list[str]:
+    support = scores.metrics["support"]
+    present = [name for name, count in support.items() if count]
+    absent = [name for name, count in support.items() if not count]
+    if scores.classes.several_labels:
+        return [f"No frame has {first_few(absent, 30)}, so these are in no mean."] if absent else []
+    if len(present) == 1:
+        return [f"Of the model's classes the data has only {present[0]}, so accuracy is only that class's recall."]
+    return []
+
+
+def _threshold(scores: Scores) -> list[str]:
+    point = scores.metrics["operating_point"]
+    if point is None:
+        return []
+    lines = [point["caution"]] if point["caution"] else []
+    ends = scores.metrics["intervals"]["operating_point"]["sensitivity"]
+    if point["target"] and ends and ends[1] < point["target"]:
+        lines.append(f"The threshold falls clearly short of sensitivity {point['target']:g} on these frames.")
+    return lines
+
+
+def _few_groups(scores: Scores) -> list[str]:
+    counts, unit = scores.metrics["counts"], scores.predictions.unit
+    groups = counts["all"]["groups"]
+    if groups == 1:
         return [f"All frames come from one {unit}, so no interval can be given."]
     if groups < FEW_GROUPS:
         return [f"These scores rest on only {counted(groups, unit)}, so their intervals are wide and rough."]

@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
+from wce_lightning.evaluation.frames.results import Results
 from wce_lightning.reporting.pages import without_folders
-from wce_lightning.reporting.run.results import Results
 from wce_lightning.storage.files import read_json
 
 _PATHS = ("root", "encoder", "weights", "teacher")
@@ -14,7 +14,7 @@ _TRAINER = ("max_epochs", "precision", "devices", "num_nodes", "accumulate_grad_
 
 
 def run_settings(results: Results) -> dict[str, dict[str, Any]]:
-    """The settings of each stage of training."""
+    """Return the settings of each stage of training."""
     folder, shown = _trained_in(results), {}
     for title, file in (("Pretraining", folder / "pretraining.yaml"), ("Training", folder / "config.yaml")):
         if file.exists():
@@ -31,6 +31,7 @@ def run_settings(results: Results) -> dict[str, dict[str, Any]]:
 
 
 def run_record(results: Results) -> dict[str, Any] | None:
+    """Return the content of the run's `run.json`, or None if the results lie elsewhere."""
     file = _trained_in(results) / "run.json"
     return read_json(file) if file.exists() else None
 

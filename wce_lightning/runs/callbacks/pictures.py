@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from wce_lightning.training.batches import Source
+from wce_lightning.training.assessed_task import AssessedTask
 from wce_lightning.training.callbacks.assessor import evaluating
 from wce_lightning.training.datamodule import FrameDataModule
 from wce_lightning.training.tasks import Task
@@ -14,9 +14,9 @@ from wce_lightning.training.tasks import Task
 _ROWS = 3
 
 
-def save_views(task: Task, data: Source, path: Path) -> None:
+def save_views(task: AssessedTask, data: FrameDataModule, path: Path) -> None:
     """Draw one validation frame of each of the rarest classes, which are usually the lesions."""
-    if not (task.needs.large_in_training and isinstance(data, FrameDataModule)):
+    if not (isinstance(task, Task) and task.needs.large_in_training):
         return
     frames = data.frames["val" if len(data.frames["val"]) else "train"]
     chosen = frames.drop_duplicates("label").set_index("label").loc[frames["label"].value_counts().index[-_ROWS:]]

@@ -10,10 +10,10 @@ from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from wce_lightning.inference.checkpoint import read_checkpoint
-from wce_lightning.inference.ensembles.members import FILE_NAME
 from wce_lightning.inference.trained_model import write_checkpoint
 from wce_lightning.runs.callbacks.pictures import save_views
 from wce_lightning.storage.files import write_csv
+from wce_lightning.storage.run_folder import CHECKPOINT
 from wce_lightning.training.callbacks.assessor import Assessor
 
 Row = dict[str, float]
@@ -63,7 +63,7 @@ class Recorder(Checkpoint):
         values = {name: float(value) for name, value in sorted(logged.items()) if value is not before.get(name)}
         validated = task.assessment is not self._shown
         if trainer.is_global_zero:
-            save_views(task, self._assessor.source, self.folder / "views.png")
+            save_views(task, trainer.datamodule, self.folder / "views.png")  # type: ignore[attr-defined]
         self._add(
             trainer, {"epoch": trainer.current_epoch + 1, "step": trainer.global_step, **values, **self._new_scores()}
         )
@@ -83,7 +83,7 @@ class Recorder(Checkpoint):
         return {} if latest is shown else latest.scores
 
     def _save(self, trainer: Trainer) -> None:
-        trainer.save_checkpoint(self.folder / FILE_NAME, weights_only=False)
+        trainer.save_checkpoint(self.folder / CHECKPOINT, weights_only=False)
         self._saved = self._shown = self._assessor.task.assessment
 
     def _write(self, trainer: Trainer) -> None:

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from wce_lightning.console import note
-from wce_lightning.data.labels.label_matrix import plain_name
 from wce_lightning.errors import InputError
 from wce_lightning.evaluation.studies.rare_vision import LABELS, Event, cut_where_labels_change
 from wce_lightning.storage.files import read_json, write_json
 from wce_lightning.storage.owned_files import OwnedFiles
 from wce_lightning.studies.scan_folder import DISTINCT, EVENTS, read_findings, scanned_studies
+from wce_lightning.vocabulary import plain_name
 
 _OFFICIAL = {plain_name(name): name for name in LABELS}
 

@@ -21,14 +21,14 @@ def decide(scored: Scored, rule: Rule) -> tuple[dict[str, Any], pd.DataFrame]:
     record = trust.assess(scored, bridged(scores >= rule.threshold, rule.gap or 0), reasons)
     more = {"strangeness": scored.strangeness} | ({} if scored.exposure is None else {"unreadable": reasons})
     record["sections"] = []
-    if order := sections.gut_order(classes):
+    if order := list(classes.sections):
         path = sections.decode_sections(probabilities[:, [classes.names.index(name) for name in order]])
         record["sections"] = sections.section_spans(scored, path, order, rule.capture_rate)
         more["section"] = np.array(order, object)[path]
-    elif order is None:
+    elif classes.named("section"):
         record["warnings"].append(
             f"The order of the sections {first_few(classes.named('section'), 10)} is not known, so none is given. "
-            "Name them as parts of the gut, such as stomach, small intestine and colon."
+            "Name them as parts of the gut, or list them all in data.roles in the order of the gut."
         )
     record["copies"] = sections.copies_of_each(scored)
     record["events"] = events.events(scored, rule)

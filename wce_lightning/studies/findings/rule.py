@@ -9,7 +9,7 @@ import numpy as np
 from wce_lightning.classes import Classes
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.inference.predictor import Predictor
-from wce_lightning.operating_point import Operating, caution, sensitivity_at, threshold_for
+from wce_lightning.operating_point import OperatingCurve
 
 THRESHOLD = 0.5
 GAP = 3  # distinct frames, for a model with several labels a frame
@@ -26,7 +26,7 @@ class Rule:
     gap: int | None  # None keeps a finding whole, as one event, and bridges nothing
     capture_rate: float | None
     sensitivity: float | None  # that was asked for
-    operating: Operating | None  # None if it says nothing about this rule
+    operating: OperatingCurve | None  # None if it says nothing about this rule
 
     @classmethod
     def create(
@@ -38,25 +38,20 @@ class Rule:
         gap: int | None = None,
         capture_rate: float | None = None,
     ) -> Self:
-        _check_numbers(threshold, sensitivity, gap, capture_rate)
-        own = Classes.of(predictor.classes, predictor.roles)
+        _check_numbers(gap, capture_rate)
+        own = predictor.classes
         classes = _with_normal(own, normal) if normal else own
-        if not (classes.named("lesion") if predictor.independent else classes.tells_lesions):
-            raise InputError(
-                f"Name the classes that are not findings with --normal: some of {first_few(own.names, 20)}."
-            )
-        operating = predictor.operating if classes.named("lesion") == own.named("lesion") else None
+        if not classes.tells_lesions:
+            raise InputError(f"Name the classes that are not findings with --normal: some of {first_few(own, 20)}.")
+        calibration = predictor.calibration.for_roles(own, classes).at(sensitivity, threshold)
+        operating = calibration.curve
         if sensitivity is not None:
-            if operating is None:
-                cause = "--normal changes what is a lesion" if predictor.operating else "this model stores none"
-                raise InputError(
-                    f"--sensitivity needs the model's scores on validation lesions, and {cause}. "
-                    "Use --threshold. `wce fit` stores those scores when its validation frames hold lesions."
-                )
-            threshold = min(threshold_for(operating, sensitivity), 1 - _EDGE)
+            threshold = calibration.threshold
         labels = tuple(
-            threshold if threshold is not None and role == "lesion" else predictor.label_thresholds.get(name, THRESHOLD)
-            for name, role in list(classes.as_dict().items())[: predictor.independent]
+            threshold
+            if threshold is not None and role == "lesion"
+            else calibration.label_thresholds.get(name, THRESHOLD)
+            for name, role in list(classes.as_dict().items())[: classes.independent]
         )
         if labels and threshold is None:
             operating = None
@@ -73,7 +68,7 @@ class Rule:
             "threshold": self.threshold,
             "label_thresholds": dict(zip(self.classes.names, self.label_thresholds, strict=False)),
             "sensitivity": self.sensitivity,
-            "validation_sensitivity": self.operating and sensitivity_at(self.operating, self.threshold),
+            "validation_sensitivity": self.operating and self.operating.sensitivity_at(self.threshold),
             "gap": self.gap,
             "capture_rate": self.capture_rate,
         }
@@ -82,9 +77,9 @@ class Rule:
         if self.operating:
             said = (
                 f"Threshold {self.threshold:.3g} had a lesion sensitivity of "
-                f"{sensitivity_at(self.operating, self.threshold):.3f} on the {self.operating['source']}."
+                f"{self.operating.sensitivity_at(self.threshold):.3f} on the {self.operating.source}."
             )
-            advice = caution(self.operating, self.sensitivity) if self.sensitivity else "--sensitivity sets another."
+            advice = self.operating.caution(self.sensitivity) if self.sensitivity else "--sensitivity sets another."
             return f"{said} {advice or ''}".strip()
         if set(self.label_thresholds) - {self.threshold}:
             return "Each label has the threshold that validation chose for it, unless --threshold sets the lesions'."
@@ -120,11 +115,7 @@ class Rule:
         return strengths
 
 
-def _check_numbers(threshold: float | None, sensitivity: float | None, gap: int | None, rate: float | None) -> None:
-    if threshold is not None and sensitivity is not None:
-        raise InputError("--sensitivity sets the threshold. Give it or --threshold, not both.")
-    if threshold is not None and not 0 < threshold < 1:
-        raise InputError(f"--threshold is {threshold}. Use a probability between 0 and 1.")
+def _check_numbers(gap: int | None, rate: float | None) -> None:
     if gap is not None and gap < 0:
         raise InputError(f"--gap is {gap}. Use 0 or more frames.")
     if rate is not None and not 0 < rate < np.inf:
@@ -133,11 +124,10 @@ def _check_numbers(threshold: float | None, sensitivity: float | None, gap: int 
 
 def _with_normal(classes: Classes, normal: Sequence[str]) -> Classes:
     """The named classes are no findings. Landmarks, sections and poor views stay what they are."""
-    spelling = {name.casefold(): name for name in classes.names} | {name: name for name in classes.names}
-    names = {spelling.get(name, spelling.get(name.casefold())) for name in normal}
+    names = {classes.match(name) for name in normal}
     if None in names:
         raise InputError(
             f"Name the classes that are not findings with --normal: some of {first_few(classes.names, 20)}."
         )
     roles = {name: "normal" if name in names else "lesion" for name in classes.named("normal", "lesion")}
-    return Classes.of(classes.names, classes.as_dict() | roles)
+    return classes.with_roles(roles)

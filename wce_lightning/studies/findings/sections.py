@@ -5,25 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from wce_lightning.classes import Classes
-from wce_lightning.data.labels.label_matrix import plain_name
 from wce_lightning.evaluation.studies.lesions import runs
 from wce_lightning.studies.scoring.frame_scores import Scored
 
-_GUT = (
-    *("mouth", "pharynx", "esophagus", "stomach", "duodenum", "small intestine", "jejunum", "ileum"),
-    *("terminal ileum", "cecum", "caecum", "large intestine", "large bowel", "colon", "rectum"),
-)
 _FLOOR = 1e-3  # so that one frame which the model is sure of, and wrong about, cannot outvote many
 _STEADY = 0.8  # of the distinct frames that are repeated equally often in an export that repeats them all
-
-
-def gut_order(classes: Classes) -> list[str] | None:
-    """The section classes from the mouth down, or None if one is no known part of the gut."""
-    names = classes.named("section")
-    if not {plain_name(name) for name in names} <= set(_GUT):
-        return None
-    return sorted(names, key=lambda name: _GUT.index(plain_name(name)))
 
 
 def decode_sections(probabilities: np.ndarray) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from wce_lightning.data.labels.label_matrix import known_role, plain_name
 from wce_lightning.data.studies.study import file_numbers
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.evaluation.studies.lesions import TOP, bridged, lesion_scores, total_scores
@@ -22,6 +21,7 @@ from wce_lightning.studies.findings.events_file import exported_events, left_out
 from wce_lightning.studies.ground_truth.labels import Truth
 from wce_lightning.studies.scan_folder import read_findings, read_frame_scores
 from wce_lightning.text import counted
+from wce_lightning.vocabulary import plain_name, role_by_name
 
 Numbering = Literal["position", "file"]
 _OTHER_WAY = "by_file_number"
@@ -75,7 +75,7 @@ def _scores(record: Mapping[str, Any], frames: pd.DataFrame, rows: pd.DataFrame)
     names = {label: [plain_name(part) for part in parts if part.strip()] for label, parts in names.items()}
     rows = rows.assign(label=rows["label"].map(names)).explode("label").dropna(subset="label")
     where = {str(name): np.unique(numbers) for name, numbers in rows.groupby("label")["frame"]}
-    roles |= {name: known_role(name) for name in where if roles.get(name, "lesion") == "lesion"}
+    roles |= {name: role_by_name(name) for name in where if roles.get(name, "lesion") == "lesion"}
     lesions = {name: numbers for name, numbers in where.items() if roles[name] == "lesion"}
     return _lesion_scores(record, frames, lesions) | _event_scores(record, where, roles)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,84 +12,90 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import WeightAveraging
 from pytorch_lightning.utilities.seed import isolate_rng
 
+from wce_lightning.calibration import DEFAULT_THRESHOLD, Calibration
 from wce_lightning.console import note
-from wce_lightning.errors import InputError
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.evaluation.calibrating import VALIDATION, fit_calibration
 from wce_lightning.inference.adaptation.familiarity import fit_familiarity
 from wce_lightning.inference.adaptation.gallery import Gallery
 from wce_lightning.inference.recogniser import require_finite
-from wce_lightning.training.assessment import Assessment, Seen, calibrated, headline, out_of_fold
-from wce_lightning.training.batches import Source, first_view
-from wce_lightning.training.datamodule import FrameDataModule
-from wce_lightning.training.datamodule.labelled import module_of
-from wce_lightning.training.datamodule.own_loaders import OwnLoaders
+from wce_lightning.training.assessed_task import AssessedTask
+from wce_lightning.training.assessment import Assessment, StepOutputs
+from wce_lightning.training.batches import first_view
+from wce_lightning.training.data_info import DataInfo
+from wce_lightning.training.datamodule.labelled import FrameDataModule, module_of
+from wce_lightning.training.datamodule.own_loaders import describe_own_loaders
 from wce_lightning.training.gathering import gather_shards
-
-if TYPE_CHECKING:
-    from wce_lightning.training.tasks.base import Task
+from wce_lightning.training.logged_scores import as_marks, logged_scores
 
 _FAMILIAR_BATCHES = 64  # of validation frames, which set the distance from which a frame is unfamiliar
 
 
 class Assessor(Callback):
-    """Every task adds one to its Trainer. It prepares the task, and sets `task.assessment`.
+    """Every task adds one to its Trainer. It prepares the task, logs its scores, and sets `task.assessment`.
 
-    A subclass for another kind of label overrides `scores` and `decide`.
+    A subclass overrides `scores` to log others, and `calibrate` to choose thresholds in another way.
     """
+
+    data: DataInfo  # of the present fit
 
     def __init__(self) -> None:
         self.lean = False  # leave a classifier's gallery to its last checkpoint, where it is first needed
-        self._batches: list[Seen] = []
+        self._batches: list[StepOutputs] = []
 
-    def scores(self, task: "Task", seen: Seen, probabilities: np.ndarray, stage: str) -> dict[str, float]:
-        prefix = f"{stage}/" if seen.logits.shape[1] else f"{stage}/knn_"
-        return headline(seen.labels.numpy(), probabilities, task.meanings, prefix)
+    def scores(
+        self, task: AssessedTask, outputs: StepOutputs, probabilities: np.ndarray, stage: str
+    ) -> dict[str, float]:
+        """Return what is logged for the frames of all devices. `stage` is `val` or `test`."""
+        prefix = f"{stage}/knn_" if task.needs_gallery else f"{stage}/"
+        # Validation frames chose the lesion threshold, so the rates at it say nothing there.
+        values = logged_scores(task, outputs.labels.numpy(), probabilities, at_threshold=stage == "test")
+        return {prefix + name: value for name, value in values.items()}
 
-    def decide(self, task: "Task", seen: Seen | None, probabilities: np.ndarray) -> dict[str, Any]:
-        """The fields of an `Assessment` that the validation frames set. `seen` is None if there are none."""
-        if task.calibration:
-            return calibrated(*out_of_fold(task.calibration, task.classes), task.meanings, "out-of-fold predictions")
-        if seen is None:
-            return {}
-        groups = self.source.validation_groups(len(probabilities))
-        called = set(probabilities.argmax(1))
-        only = task.classes[called.pop()] if len(called) == 1 < len(seen.labels.unique()) else None
-        decided = calibrated(seen.labels.numpy(), probabilities, groups, task.meanings, "validation frames")
-        return decided | {"only_class": only}
+    def calibrate(self, task: AssessedTask, outputs: StepOutputs, probabilities: np.ndarray) -> Calibration:
+        """Choose the temperature and the thresholds on the validation frames."""
+        count = len(probabilities)  # `limit_val_batches` may have left out the last
+        groups, weights = self.data.validation_groups, self.data.validation_weights
+        return fit_calibration(
+            task.classes,
+            as_marks(outputs.labels.numpy(), len(task.classes)),
+            probabilities,
+            np.arange(count) if groups is None else groups[:count],
+            VALIDATION,
+            None if weights is None else weights[:count],
+        )
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self.trainer, self.task = trainer, cast("Task", pl_module)
-        self._source: Source | None = None
-
-    @property
-    def source(self) -> Source:
-        if self._source is None:
-            trainer, task = self.trainer, self.task
-            self._source = self._module(trainer.train_dataloader) or OwnLoaders(
-                trainer.train_dataloader, trainer.val_dataloaders, task.classes, task.preprocessing
-            )
-        return self._source
+        """Note the Trainer and the task, which the methods that Lightning does not call need too."""
+        self.trainer, self.task = trainer, cast(AssessedTask, pl_module)
 
     @property
     def validates(self) -> bool:
-        return bool(self.trainer.limit_val_batches and self.source.val_dataloader())
+        """Whether this fit has validation frames, and looks at them."""
+        return bool(self.trainer.limit_val_batches and self.data.validation_loader())
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Describe the data, and prepare the task unless the caller already has."""
+        task = self.task
         trainer.fit_loop.setup_data()
-        if getattr(self.source, "needs", self.task.needs) != self.task.needs:
+        if module := self._module(trainer.train_dataloader):
+            self.data = module.info()
+        else:
+            self.data = describe_own_loaders(trainer, task.classes, task.image_size, task.preprocessing, task.needs)
+        if self.data.needs != task.needs:
             raise InputError(
-                f"These loaders were not made for {type(self.task).__name__}. Give the Trainer the data module "
+                f"These loaders were not made for {type(task).__name__}. Give the Trainer the data module "
                 "itself, or call `data.serve(task.needs)` before asking for them."
             )
-        if not self.task.prepared:
-            self.task.prepare(self.source, fresh=not self.task.started)
+        if not task.prepared:
+            task.prepare(self.data, fresh=not task.started)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if isinstance(self.source, OwnLoaders):  # Lightning opens these only once the fit has begun
-            self.source.validation = trainer.val_dataloaders
-        self.task.prepared = False  # the next fit may be on other data
+        """Let the next fit, which may be on other data, prepare the task again."""
+        self.task.prepared = False
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # A callback that averages weights has swapped them in by now, and swaps them out before our next hook.
+        """Look at the training frames. A callback that averages weights swaps them out before our next hook."""
         self._batches = []
         if trainer.state.fn != "fit":
             self._before_scoring(trainer.val_dataloaders)
@@ -97,22 +103,26 @@ class Assessor(Callback):
             self._started = self._look_at_training(self._wants_whole)
 
     def on_test_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Check that the test frames suit the task."""
         self._batches = []
         self._before_scoring(trainer.test_dataloaders)
 
     def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Check that the frames suit the task."""
         self._before_scoring(None)
 
     def on_validation_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        if dataloader_idx == 0:  # a subclass's own step may return anything
-            seen = outputs if isinstance(outputs, Seen) else self.task.look(batch)
-            self._batches.append(Seen(*(part.cpu() for part in seen)))
+        """Keep the outputs of the first loader. A subclass's own step may return anything, and is then run again."""
+        if dataloader_idx == 0:
+            found = outputs if isinstance(outputs, StepOutputs) else self.task.evaluate_batch(batch)
+            self._batches.append(StepOutputs(*(part.cpu() for part in found)))
 
     on_test_batch_end = on_validation_batch_end
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Log the scores. Within a fit, calibrate first."""
         if trainer.state.fn != "fit":
             self._log_scores("val", trainer.val_dataloaders)
         elif not trainer.sanity_checking:
@@ -120,20 +130,32 @@ class Assessor(Callback):
             self.task.log_dict(self.task.assessment.scores)
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Log the scores, at the thresholds that the model already has."""
         self._log_scores("test", trainer.test_dataloaders)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Complete the assessment before the last checkpoint is written."""
         self.task.require_finite_losses()
         if self.task.in_last_epoch:
             with self.averaged():
                 self.update(whole=True)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.update(whole=True)  # a callback that averages may have replaced the weights
-        if trainer.is_global_zero and (only := self.task.assessment.only_class):
+        """Assess the final weights, which a callback that averages may have replaced, and say what went wrong."""
+        self.update(whole=True)
+        if not trainer.is_global_zero:
+            return
+        task = self.task
+        if only := task.assessment.only_class:
             note(
                 f"Warning: the model calls every validation frame {only}, so it has learnt nothing of use. Train for "
                 "longer or lower model.optimizer.lr. A ViT needs rates like those of experiments/overlays/dinov2.yaml."
+            )
+        labels = task.classes[: task.classes.independent]
+        if unfitted := [name for name in labels if name not in task.calibration.label_thresholds]:
+            note(
+                f"The threshold of {first_few(unfitted, 30)} stays at {DEFAULT_THRESHOLD}: choosing one needs "
+                "validation frames with and without the label. Raise --data.val_fraction, or see --model.calibration."
             )
 
     def before_saving(self, weights: int) -> None:
@@ -155,8 +177,8 @@ class Assessor(Callback):
             return
         started = self._look_at_training(whole)
         with evaluating(task):
-            loader = self.source.val_dataloader() if self.validates else None
-            self._finish(started, self._gathered(map(task.look, loader), loader) if loader else None)
+            loader = self.data.validation_loader() if self.validates else None
+            self._finish(started, self._gathered(map(task.evaluate_batch, loader), loader) if loader else None)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -175,57 +197,71 @@ class Assessor(Callback):
         return bool(self.task.in_last_epoch and self.trainer.global_step)
 
     def _look_at_training(self, whole: bool) -> Assessment:
+        """Return the part of an assessment that needs no validation scores."""
         task = self.task
         task.require_finite_losses()
         with evaluating(task):
             task.settle_statistics()
             if not (whole or task.needs_gallery):
                 return Assessment(task.checksum())
-            loader, names = self.source.examples(task.gallery_per_class)
-            held = islice(self.source.val_dataloader() if self.validates else (), _FAMILIAR_BATCHES)
-            frames = ((first_view(batch[0]).to(task.device) for batch in part) for part in (loader, held))
-            familiar = fit_familiarity(task.network, *frames) if whole else None
-            return Assessment(task.checksum(), whole=whole, gallery=self._gallery(loader, names), familiarity=familiar)
+            examples, names = self.data.examples(task.gallery_per_class)
+            familiarity = None
+            if whole:
+                held = islice(self.data.validation_loader() if self.validates else (), _FAMILIAR_BATCHES)
+                frames = ((first_view(batch[0]).to(task.device) for batch in part) for part in (examples, held))
+                familiarity = fit_familiarity(task.network, *frames)
+            gallery = self._gallery(examples, names)
+            return Assessment(task.checksum(), whole=whole, gallery=gallery, familiarity=familiarity)
 
     def _gallery(self, loader: Iterable[Any], names: Sequence[str]) -> Gallery | None:
-        embeddings, _, labels = self._gathered(map(self.task.look, loader), loader)
-        if labels.ndim > 1:  # a frame with several labels is the example of no one class
+        if self.task.classes.several_labels:  # a frame with several labels is the example of no one class
             return None
+        embeddings, _, labels = self._gathered(map(self.task.evaluate_batch, loader), loader)
         return Gallery(embeddings, labels, names or [f"training frame {row + 1}" for row in range(len(labels))])
 
-    def _finish(self, started: Assessment, seen: Seen | None) -> None:
+    def _finish(self, started: Assessment, outputs: StepOutputs | None) -> None:
+        """Add what the validation frames say, if there are any, and hand the assessment to the task."""
         task = self.task
-        task.assessment, probabilities, scores = started, np.zeros(0), {}
-        if seen is not None:
-            if started.gallery:
-                started.gallery.calibrate(seen.embeddings)
-            probabilities = task.probabilities(seen.embeddings, seen.logits).numpy()
-            scores = self.scores(task, seen, probabilities, "val")
-        task.assessment = replace(started, scores=scores, **self.decide(task, seen, probabilities))
+        task.assessment = replace(started, calibration=task.borrowed_calibration or Calibration())
+        if outputs is None:
+            return
+        probabilities = task.probabilities(outputs.embeddings, outputs.logits).numpy()
+        calibration = task.borrowed_calibration or self.calibrate(task, outputs, probabilities)
+        if started.gallery:
+            calibration = replace(calibration, reject_distance=started.gallery.reject_distance(outputs.embeddings))
+        task.assessment = replace(started, calibration=calibration)
+
+        called = set(probabilities.argmax(1))
+        collapsed = not task.classes.several_labels and len(called) == 1 < len(outputs.labels.unique())
+        task.assessment = replace(
+            task.assessment,
+            scores=self.scores(task, outputs, probabilities, "val"),
+            only_class=task.classes[called.pop()] if collapsed else None,
+        )
 
     def _before_scoring(self, loader: Any) -> None:
         """Outside a fit nothing is settled or calibrated: the model is scored as it was saved."""
-        task, data = self.task, self._module(loader)
+        task, module = self.task, self._module(loader)
+        data = module and module.info()
         if data:
             task.require_fitting(data, tested=self.trainer.testing)
         if task.needs_gallery and task.assessment.gallery is None:
             if not data:
-                raise InputError(
-                    f"{type(task).__name__} classifies by its training frames. Fit it, or pass their data."
-                )
+                name = type(task).__name__
+                raise InputError(f"{name} classifies by its training frames. Fit it, or pass their data.")
             with evaluating(task):
                 task.assessment = Assessment(gallery=self._gallery(*data.examples(task.gallery_per_class)))
 
     def _log_scores(self, stage: str, loader: Any) -> None:
-        seen = self._gathered(self._batches, loader)
-        probabilities = self.task.probabilities(seen.embeddings, seen.logits).numpy()
-        self.task.log_dict(self.scores(self.task, seen, probabilities, stage))
+        outputs = self._gathered(self._batches, loader)
+        probabilities = self.task.probabilities(outputs.embeddings, outputs.logits).numpy()
+        self.task.log_dict(self.scores(self.task, outputs, probabilities, stage))
 
-    def _gathered(self, batches: Iterable[Seen], loader: Any) -> Seen:
-        seen = Seen(*gather_shards(list(batches), loader, self.trainer.world_size))
-        require_finite(seen.embeddings)
-        require_finite(seen.logits)
-        return seen
+    def _gathered(self, batches: Iterable[StepOutputs], loader: Any) -> StepOutputs:
+        outputs = StepOutputs(*gather_shards(list(batches), loader, self.trainer.world_size))
+        require_finite(outputs.embeddings)
+        require_finite(outputs.logits)
+        return outputs
 
     def _module(self, loader: Any) -> FrameDataModule | None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
@@ -234,7 +270,7 @@ class Assessor(Callback):
 
 @contextmanager
 def evaluating(task: LightningModule) -> Iterator[None]:
-    """Training goes on afterwards as if this had not happened."""
+    """Put a task in evaluation mode. Training goes on afterwards as if this had not happened."""
     modes = {module: module.training for module in task.modules()}
     with isolate_rng(), torch.no_grad(), torch.compiler.set_stance("force_eager"):
         try:

@@ -20,12 +20,12 @@ class MovingAverage(WeightAveraging):
         self.share = share
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # Lightning made its copy while the task was still on the CPU.
+        """Move the average to the device. Lightning made its copy while the task was still on the CPU."""
         assert self._average_model is not None
         self._average_model.to(pl_module.device).to(memory_format=torch.channels_last)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        """torch's own update counts on the device, and waits for it at every step."""
+        """Update the average. torch's own update counts on the device, and waits for it at every step."""
         assert self._average_model is not None
         if (step := trainer.global_step) > self._latest_update_step:
             kept = (1 - 1 / step) ** (1 / self.share)

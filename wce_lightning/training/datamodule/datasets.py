@@ -12,12 +12,12 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 from wce_lightning.data.augmentation import Augmenter
 from wce_lightning.data.frames.cache import FrameCache
 from wce_lightning.data.frames.images import Pixels
-from wce_lightning.data.sampling.batches import Draw, evaluation_shard
+from wce_lightning.data.sampling.batches import Draw
 
 
 @dataclass
 class TrainingFrames(Dataset):
-    """A batch of draws to `[B, views, S, S, 3]` and their labels."""
+    """Gives a batch of draws as `[B, views, S, S, 3]`, with their labels."""
 
     cache: FrameCache
     labels: np.ndarray
@@ -32,7 +32,7 @@ class TrainingFrames(Dataset):
 
 @dataclass
 class LabelledFrames(Dataset):
-    """A row to `[S, S, 3]` and its label."""
+    """Gives a row as `[S, S, 3]`, with its label."""
 
     cache: FrameCache
     labels: np.ndarray
@@ -58,7 +58,7 @@ class _AlreadySharded(DistributedSampler):
 
 
 def training_loader(frames: Dataset, batches: Any, workers: int | None) -> DataLoader:
-    """`batches` yields the draws of each step for this rank. `workers` is None for frames that are on the device."""
+    """Return a loader of the draws that `batches` yields. `workers` is None for frames that are on the device."""
     sampler = _AlreadySharded(batches)
     if workers is None:
         return DataLoader(frames, batch_size=None, sampler=sampler)
@@ -68,10 +68,11 @@ def training_loader(frames: Dataset, batches: Any, workers: int | None) -> DataL
 def labelled_loader(
     cache: FrameCache, labels: np.ndarray, batch_size: int, workers: int, rank: int = 0, world_size: int = 1
 ) -> DataLoader:
+    """Return a loader of this rank's share of some plain frames, in order."""
     frames = LabelledFrames(cache, labels)
     shard: DistributedSampler = DistributedSampler(frames, world_size, rank, shuffle=False)
     decodes = cache.stored < len(cache)  # reading the cache is quicker than starting a process
-    return DataLoader(frames, batch_size=batch_size, sampler=shard, **_working(workers * decodes))
+    return DataLoader(frames, batch_size=batch_size, sampler=shard, **_working(workers if decodes else 0))
 
 
 def _working(workers: int) -> dict[str, Any]:
@@ -81,21 +82,3 @@ def _working(workers: int) -> dict[str, Any]:
 def _one_thread(worker: int) -> None:
     """torch does this for itself in a worker. OpenCV would start a pool for all cores in each."""
     cv2.setNumThreads(0)
-
-
-@dataclass
-class PlainFrames(Dataset):
-    """A row to `[S, S, 3]` and that row, by which gathered results are put in order."""
-
-    cache: FrameCache
-
-    def __getitem__(self, row: int) -> tuple[Pixels, int]:
-        return self.cache[row], row
-
-
-def evaluation_loader(
-    cache: FrameCache, rows: np.ndarray, batch_size: int, workers: int, rank: int, world_size: int
-) -> DataLoader:
-    return DataLoader(
-        PlainFrames(cache), batch_size, sampler=evaluation_shard(rows, rank, world_size), num_workers=workers
-    )

@@ -17,6 +17,7 @@ _CHUNK = 256
 
 
 def fits(cache: FrameCache, device: torch.device) -> bool:
+    """Tell whether these frames may be kept on a GPU."""
     if device.type != "cuda":
         return False
     return (
@@ -25,7 +26,7 @@ def fits(cache: FrameCache, device: torch.device) -> bool:
 
 
 class DeviceFrames(Dataset):
-    """A batch of draws to `[B, views, size, size, 3]` and their labels, from the distribution of `Augmenter`."""
+    """Gives a batch of draws as `[B, views, size, size, 3]`, augmented as `Augmenter` would, with their labels."""
 
     def __init__(
         self,

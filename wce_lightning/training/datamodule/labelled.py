@@ -19,6 +19,7 @@ from wce_lightning.data.sampling.batches import TrainingBatches
 from wce_lightning.data.splits.plan import SplitKind, SplitPlan
 from wce_lightning.errors import InputError
 from wce_lightning.training.batches import Needs
+from wce_lightning.training.data_info import DataInfo
 from wce_lightning.training.datamodule.datasets import TrainingFrames, labelled_loader, training_loader
 from wce_lightning.training.datamodule.device_frames import DeviceFrames, fits
 from wce_lightning.training.datamodule.split_frames import SplitFrames
@@ -26,11 +27,12 @@ from wce_lightning.training.hardware import spare_cores
 from wce_lightning.training.hyperparameters import arguments_of
 
 _HEADROOM = 1.25  # training frames are cached larger than the network's input, so that crops stay sharp
+_SHARES_OF_CACHE = {"train": 0.65, "val": 0.1, "test": 0}
 _MAKERS: WeakKeyDictionary[DataLoader, "FrameDataModule"] = WeakKeyDictionary()
 
 
 def module_of(loader: Any) -> "FrameDataModule | None":
-    """The data module that made a loader, also when a Trainer was given only the loader."""
+    """Return the data module that made a loader, also when a Trainer was given only the loader."""
     return _MAKERS.get(loader) if isinstance(loader, DataLoader) else None
 
 
@@ -63,8 +65,6 @@ class FrameDataModule(SplitFrames):
         keep_split: An earlier run whose validation and test frames stay as they were. New frames go to training.
         on_device: Keep the training frames on the device and augment them there. By default, on a GPU if they fit.
     """
-
-    several_labels = False
 
     def __init__(
         self,
@@ -106,47 +106,78 @@ class FrameDataModule(SplitFrames):
             num_workers=(num_workers, 0, np.inf),
             cache_gb=(cache_gb, 0, np.inf),
         )
-        self.root = _absolute(root) if isinstance(root, str | os.PathLike) else [_absolute(one) for one in root]
-        self.plan = SplitPlan(split, folds, test_fraction, val_fraction, split_seed)
-        self.unseen = [unseen] if isinstance(unseen, str) else [str(name) for name in unseen or ()]
-        self.label_map, self.columns = label_map and dict(label_map), columns and dict(columns)
+        self.root = absolute(root) if isinstance(root, str | os.PathLike) else [absolute(one) for one in root]
+        self.columns = columns and dict(columns)
+        self.label_map = label_map and dict(label_map)
         self.given_roles = roles and dict(roles)
-        self.fold_number, self.keep_split = fold, keep_split and _absolute(keep_split)
-        self.image_size, self.source_size, self.batch_size = image_size, source_size, batch_size
+        self.unseen = [unseen] if isinstance(unseen, str) else [str(name) for name in unseen or ()]
+
+        self.plan = SplitPlan(split, folds, test_fraction, val_fraction, split_seed)
+        self.fold_number = fold
+        self.keep_split = keep_split and absolute(keep_split)
+
+        self.image_size, self.source_size = image_size, source_size
+        self.preprocessing = Preprocessing(image_size, field_of_view, center_crop)
         self.augmentation = Augmentation(**augmentation) if isinstance(augmentation, Mapping) else augmentation
         Augmenter(self.augmentation, image_size)  # refuses a mistake in it now
         if on_device and self.augmentation.needs_albumentations:
             raise InputError("SimCLR's scheme and data.augmentation.steps run on the CPU. Remove data.on_device.")
+
+        self.batch_size = batch_size
+        self.balance = balance
+        self.frames_per_class = frames_per_class
+        self.views_per_epoch = views_per_epoch
         self.on_device = on_device
-        self.balance, self.frames_per_class = balance, frames_per_class
-        self.views_per_epoch, self.num_workers, self.cache_gb = views_per_epoch, num_workers, cache_gb
-        self.preprocessing = Preprocessing(image_size, field_of_view, center_crop)
-        self.seed, self.needs = torch.initial_seed(), Needs()
+        self.num_workers = num_workers
+        self.cache_gb = cache_gb
+        self.seed = torch.initial_seed()
+        self.needs = Needs()
         self._caches = {}
 
     def setup(self, stage: str) -> None:
         """Read the table, and decode the frames of this stage. Test frames are opened only to test or predict."""
-        self._meet(getattr(self.trainer and self.trainer.lightning_module, "needs", self.needs))
+        self.serve(getattr(self.trainer and self.trainer.lightning_module, "needs", self.needs))
         for role in {"fit": ("train", "val"), "validate": ("val",)}.get(stage, ("test",)):
             self.cache(role)
 
     def serve(self, needs: Needs) -> None:
-        """Decode the training and validation frames at the sizes that a task needs."""
-        self._meet(needs)
-        for role in ("train", "val"):
-            self.cache(role)
+        """Make batches of the views and sizes that a task needs from now on."""
+        size = self.source_size if needs.large_in_testing else self.image_size
+        self.needs = needs
+        self.preprocessing = replace(self.preprocessing, size=size)
+
+    def info(self) -> DataInfo:
+        """Describe the data, as it is now served, for a task."""
+        return DataInfo(
+            classes=self.fold.classes,
+            image_size=self.image_size,
+            preprocessing=self.preprocessing,
+            needs=self.needs,
+            origin=self.origin(),
+            seed=self.seed,
+            batch_size=self.batch_size,
+            devices=self.trainer.world_size if self.trainer else 1,
+            frames_per_class=self.frames_per_class,
+            test_digests=self.fold.column("digest", "test"),
+            validation_groups=self.frames["val"]["group"].to_numpy(),
+            class_sizes=self.class_sizes,
+            plain_sample=self.plain_sample,
+            examples=self.examples,
+            validation_loader=self.val_dataloader,
+        )
 
     def cache(self, role: str) -> FrameCache:
-        size, share = self.preprocessing.size, {"train": 0.65, "val": 0.1, "test": 0}[role]
+        """Return the decoded frames of one role."""
+        size = self.preprocessing.size
         if role == "train":
             size = self.source_size if self.needs.large_in_training else round(_HEADROOM * self.image_size)
         if (role, size) not in self._caches:
             files, preprocessing = self.frames[role]["file"].tolist(), replace(self.preprocessing, size=size)
-            self._caches[role, size] = FrameCache(files, preprocessing, self.cache_gb, share)
+            self._caches[role, size] = FrameCache(files, preprocessing, self.cache_gb, _SHARES_OF_CACHE[role])
         return self._caches[role, size]
 
     def training_batches(self) -> TrainingBatches:
-        """Which training rows each step of an epoch gets."""
+        """Return which training rows each step of an epoch gets."""
         return TrainingBatches(
             rows=np.arange(len(self.labels["train"])),
             labels=self.strata,
@@ -160,7 +191,7 @@ class FrameDataModule(SplitFrames):
         )
 
     def train_dataloader(self) -> DataLoader:
-        """Batches of augmented 8-bit frames `[B, views, S, S, 3]` and their labels."""
+        """Return batches of augmented 8-bit frames `[B, views, S, S, 3]` and their labels."""
         cache, labels, views = self.cache("train"), self.labels["train"], self.needs.views
         size = self.source_size if self.needs.large_in_training else self.image_size
         plain = not self.augmentation.needs_albumentations
@@ -171,23 +202,26 @@ class FrameDataModule(SplitFrames):
         return self._own(training_loader(frames, self.training_batches(), self._workers))
 
     def val_dataloader(self) -> Any:
-        """Batches of plain 8-bit frames `[B, S, S, 3]` and their labels, as for testing and predicting."""
+        """Return batches of plain 8-bit frames `[B, S, S, 3]` and their labels."""
         return self.loader(self.cache("val"), self.labels["val"]) if len(self.labels["val"]) else []
 
     def test_dataloader(self) -> DataLoader:
+        """Return the test frames of the classes that are trained, in batches like those of validation."""
         if not len(self.labels["test"]):
             raise InputError("This split has no test frames of the classes that are trained. Test on other data.")
         return self.loader(self.cache("test"), self.labels["test"])
 
     def predict_dataloader(self) -> DataLoader:
+        """Return the test frames."""
         return self.test_dataloader()
 
     def loader(self, cache: FrameCache, labels: np.ndarray) -> DataLoader:
+        """Return this rank's batches of some plain frames."""
         batch = self.batch_size * (1 if self._device.type == "cpu" else 4)  # without gradients, more fit
         return self._own(labelled_loader(cache, labels, batch, self._workers, **self._place))
 
     def examples(self, per_class: int) -> tuple[DataLoader, list[str]]:
-        """A loader of plain training frames, at most `per_class` of each, and their names."""
+        """Return a loader of plain training frames, at most `per_class` of each, and their names."""
         shuffled = pd.Series(self.strata).sample(frac=1, random_state=0)
         shuffled = shuffled[shuffled >= 0]  # an unlabelled frame is the example of nothing
         rows = np.sort(shuffled.groupby(shuffled).head(per_class).index)
@@ -196,7 +230,7 @@ class FrameDataModule(SplitFrames):
         return self.loader(cache, self.labels["train"][rows]), chosen["path"].tolist()
 
     def plain_sample(self, count: int) -> torch.Tensor:
-        """At most `count` training frames `[N, S, S, 3]` without augmentation, with the classes mixed as in batches."""
+        """Return at most `count` plain training frames `[N, S, S, 3]`, with the classes mixed as in batches."""
         labels, files = self.strata, self.frames["train"]["file"]
         draws = TrainingBatches(np.arange(len(labels)), labels, count, lambda: 0, self.seed, self.balance)
         return torch.from_numpy(np.stack([self.preprocessing.load(files.iloc[row]) for row, *_ in next(iter(draws))]))
@@ -204,10 +238,6 @@ class FrameDataModule(SplitFrames):
     def _epoch(self) -> int:
         # When a resumed run first opens its loader, `current_epoch` is still one behind.
         return self.trainer.fit_loop.epoch_progress.current.processed if self.trainer else 0  # type: ignore[attr-defined]
-
-    def _meet(self, needs: Needs) -> None:
-        size = self.source_size if needs.large_in_testing else self.image_size
-        self.needs, self.preprocessing = needs, replace(self.preprocessing, size=size)
 
     def _own(self, loader: DataLoader) -> DataLoader:
         _MAKERS[loader] = self
@@ -229,7 +259,8 @@ class FrameDataModule(SplitFrames):
         return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
 
 
-def _absolute(path: str) -> str:
+def absolute(path: str) -> str:
+    """Return a path that holds wherever the run is resumed. Links are not followed."""
     return os.path.abspath(os.path.expanduser(path))
 
 

@@ -8,24 +8,27 @@ import pandas as pd
 import torch
 from pytorch_lightning import LightningDataModule
 
-from wce_lightning.classes import Classes
 from wce_lightning.data.frames.cache import FrameCache
+from wce_lightning.data.frames.lookalikes import MAX_FRAMES
+from wce_lightning.data.labels.labelled_frames import LabelledFrames
 from wce_lightning.data.preprocessing import Preprocessing
-from wce_lightning.data.sources import read_frames
-from wce_lightning.data.sources.combining import relabel
+from wce_lightning.data.sources import read_table
 from wce_lightning.data.sources.own_readers import KNOWN_READERS
 from wce_lightning.data.splits.fold import Fold, make_fold
 from wce_lightning.data.splits.plan import SplitPlan
-from wce_lightning.data.table import FrameTable
-from wce_lightning.errors import InputError, first_few
-from wce_lightning.inference.trained_model import Origin
+from wce_lightning.data.table import ROLES, FrameTable
+from wce_lightning.inference.origin import Origin
 from wce_lightning.models.network import qualified_name
-from wce_lightning.names import folded
 from wce_lightning.training.hyperparameters import plain_arguments
+
+_HELD_OUT = ("val", "test")
+_SPLIT_SETTINGS = ("split", "fold", "folds", "test_fraction", "val_fraction", "split_seed", "unseen", "keep_split")
 
 
 class SplitFrames(LightningDataModule):
     """Nothing is read until it is asked for. `FrameDataModule` sets these attributes from its arguments."""
+
+    several_labels = False  # a frame
 
     root: str | list[str]
     columns: dict[str, str | None] | None
@@ -39,77 +42,67 @@ class SplitFrames(LightningDataModule):
     source_size: int
     preprocessing: Preprocessing
     cache_gb: float
-    earlier_split: str | None = None  # the split fingerprint of a run that this one continues
     _caches: dict[tuple[str, int], FrameCache]
-
-    def read(self) -> FrameTable:
-        """The table of frames, before `label_map`. It is asked for once, when it is first needed."""
-        return read_frames(self.root, columns=self.columns)
-
-    def table(self) -> FrameTable:
-        if type(self).read is SplitFrames.read:
-            return read_frames(self.root, self.label_map, self.columns)
-        return relabel(self.read(), self.label_map) if self.label_map else self.read()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Importing a subclass is what lets `wce test` find the frames that it read."""
         super().__init_subclass__(**kwargs)
-        KNOWN_READERS[qualified_name(cls)] = lambda arguments: cls(**arguments).table()
+        KNOWN_READERS[qualified_name(cls)] = lambda arguments: cls(**arguments).read()
 
-    @property
-    def _has_own_reader(self) -> bool:
-        return not type(self).read.__module__.startswith("wce_lightning.")
+    def read(self) -> FrameTable:
+        """Return the table of frames, before `label_map`. It is asked for once, when it is first needed."""
+        return read_table(self.root, self.columns)
 
     @cached_property
     def fold(self) -> Fold:
-        table, number = self.table(), self.fold_number
-        return make_fold(table, self.plan, number, self.unseen, self.cache_gb, self.keep_split, self.earlier_split)
+        """All frames, each with its role."""
+        return self._completed(self._planned)
 
-    def continue_split(self, fingerprint: str) -> None:
-        """Take the validation frames of the run with this split, if version 0.1.0 chose them differently."""
-        if fingerprint not in (self.earlier_split, self.fold.fingerprints["split"]):
-            self.earlier_split, self._caches = fingerprint, {}
-            for derived in ("fold", "frames", "labels"):
+    def continue_split(self, earlier: Origin) -> None:
+        """Hold out the very frames that an earlier run did, if it had the same data and the same split settings.
+
+        Those settings may have divided the frames differently in the release that trained it.
+        """
+        ours, theirs = self.fold.fingerprints, earlier.fingerprints
+        settings = self.settings
+        same_settings = all(settings.get(name) == earlier.settings.get(name) for name in _SPLIT_SETTINGS)
+        if same_settings and ours["data"] == theirs["data"] and ours["split"] != theirs["split"]:
+            held_out = {role: keys.numpy() for role, keys in earlier.held_out.items()}
+            self.fold = self._completed(self._planned.as_before(held_out, earlier.groups))
+            self._caches = {}
+            for derived in ("rows", "frames", "labels"):
                 vars(self).pop(derived, None)
 
     @property
     def classes(self) -> list[str]:
-        return self.fold.classes
+        """The names of the classes, in the order of the labels' numbers."""
+        return list(self.fold.classes)
 
     @cached_property
-    def class_roles(self) -> dict[str, str]:
-        given, known = self.given_roles or {}, [*self.classes, *self.unseen]
-        spelt = {folded(name): name for name in known} | {name: name for name in known}
-        if unknown := [name for name in given if name not in spelt and folded(name) not in spelt]:
-            raise InputError(
-                f"data.roles names {first_few(unknown)}, but the classes are {first_few(known, 20)}. Correct it."
-            )
-        roles = {spelt.get(name) or spelt[folded(name)]: role for name, role in given.items()}
-        return Classes.of(self.classes, self.fold.roles | roles).as_dict()
-
-    @property
-    def titles(self) -> dict[str, str]:
-        return self.fold.titles
+    def rows(self) -> dict[str, np.ndarray]:
+        """Which rows of the fold the loaders of `train`, `val` and `test` have. Unseen classes are in none."""
+        trained = self.several_labels | self.fold.frames["label"].isin(self.classes)
+        return {role: np.flatnonzero((self.fold.frames["role"] == role) & trained) for role in ROLES}
 
     @cached_property
     def frames(self) -> dict[str, pd.DataFrame]:
-        """The rows of `train`, `val` and `test`, in the order of their loaders. Unseen classes are in none."""
-        known = self.fold.frames[~self.fold.frames["label"].isin(self.unseen)]
-        return {role: known[known["role"] == role] for role in ("train", "val", "test")}
+        """The frame table of each loader."""
+        return {role: self.fold.frames.iloc[rows] for role, rows in self.rows.items()}
 
     @cached_property
     def labels(self) -> dict[str, np.ndarray]:
-        return {role: pd.Index(self.classes).get_indexer(rows["label"]) for role, rows in self.frames.items()}
+        """The labels that each loader gives."""
+        return {role: self.fold.labels[rows].targets(self.fold.classes) for role, rows in self.rows.items()}
 
     @property
     def strata(self) -> np.ndarray:
-        """The class of each training frame, by which batches are balanced."""
+        """The number of each training frame's class, by which batches are balanced."""
         return self.labels["train"]
 
     @property
     def settings(self) -> dict[str, Any]:
         """What a probe on this run's encoder takes over, and what finds its test frames again."""
-        later = {"columns": self.columns, "roles": self.given_roles, "keep_split": self.keep_split}
+        optional = {"columns": self.columns, "roles": self.given_roles, "keep_split": self.keep_split}
         return {
             "root": self.root,
             "split": self.plan.kind,
@@ -124,31 +117,38 @@ class SplitFrames(LightningDataModule):
             "source_size": self.source_size,
             "field_of_view": self.preprocessing.field_of_view,
             "center_crop": self.preprocessing.center_crop,
-            **{name: value for name, value in later.items() if value},
+            **{name: value for name, value in optional.items() if value},
         }
 
     def class_sizes(self) -> np.ndarray:
-        return np.bincount(self.labels["train"] + 1, minlength=len(self.classes) + 1)[1:]
-
-    def validation_groups(self, count: int) -> np.ndarray:
-        return np.asarray(self.frames["val"]["group"].to_numpy()[:count])
-
-    def test_digests(self) -> np.ndarray:
-        return self.fold.column("digest", "test")
+        """Count the training frames of each class."""
+        counts = self.fold.labels[self.rows["train"]].counts()
+        return np.array([counts.get(name, 0) for name in self.classes])
 
     def origin(self) -> Origin:
-        def numbers(name: str, role: str) -> torch.Tensor:
-            return torch.tensor(self.fold.column(name, role))
-
-        reader = {"class": qualified_name(type(self)), "arguments": plain_arguments(self.hparams)}
+        """Return what a checkpoint keeps about this data."""
+        fold, settings = self.fold, self.settings
+        if not type(self).read.__module__.startswith("wce_lightning."):
+            settings["reader"] = {"class": qualified_name(type(self)), "arguments": plain_arguments(self.hparams)}
         return Origin(
-            settings=self.settings | ({"reader": reader} if self._has_own_reader else {}),
-            fingerprints=self.fold.fingerprints,
-            held_out={role: numbers("key", role) for role in ("val", "test")},
-            groups={role: [str(name) for name in self.fold.column("group", role)] for role in ("val", "test")},
-            seen=numbers("digest", "train"),
-            validated=numbers("digest", "val"),
-            description=self.fold.description,
-            verdict=self.fold.leakage.verdict,
-            leaks=self.fold.leakage.leaks,
+            settings=settings,
+            fingerprints=fold.fingerprints,
+            held_out={role: torch.tensor(fold.column("key", role)) for role in _HELD_OUT},
+            groups={role: [str(name) for name in fold.column("group", role)] for role in _HELD_OUT},
+            seen=torch.tensor(fold.column("digest", "train")),
+            validated=torch.tensor(fold.column("digest", "val")),
+            split=fold.split,
+            verdict=fold.leakage.verdict,
+            leaks=fold.leakage.leaks,
         )
+
+    @cached_property
+    def _planned(self) -> Fold:
+        data = LabelledFrames.of(self.read(), self.several_labels, self.label_map, self.given_roles)
+        if self.several_labels and len(data.table.frames) > MAX_FRAMES:
+            self.cache_gb = 0  # filling the cache would take longer than an epoch, and it would hold few of the frames
+        return make_fold(data, self.plan, self.fold_number, self.unseen, self.cache_gb, self.keep_split)
+
+    def _completed(self, fold: Fold) -> Fold:
+        """A subclass adds here what depends on which frames are held out."""
+        return fold

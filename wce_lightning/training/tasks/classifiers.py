@@ -14,10 +14,11 @@ class Classifier(Task):
     """A task whose network ends in a linear classifier."""
 
     def losses(self, frames: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """Return the cross-entropy of the first view."""
         return {"cross_entropy": self.cross_entropy(self.network(frames[:, 0])[1], labels)}
 
     def parameters_by_rate(self) -> dict[str, Iterable[nn.Parameter]]:
-        """Whatever a subclass adds beside the encoder learns as the head does."""
+        """Give the encoder `lr`. Whatever a subclass adds beside it learns as the head does."""
         network = self.network
         inner = {*network.encoder.parameters(), *(network.sampler.parameters() if network.sampler else ())}
         return {"lr": network.encoder.parameters(), "head_lr": [one for one in self.parameters() if one not in inner]}
@@ -47,6 +48,7 @@ class SaliencySampling(Classifier):
         )
 
     def parameters_by_rate(self) -> dict[str, Iterable[nn.Parameter]]:
+        """Give the sampler's network and its map rates of their own."""
         sampler = self.network.sampler
         assert sampler is not None
         own = {"saliency_lr": sampler.backbone.parameters(), "map_lr": sampler.map.parameters()}

@@ -11,7 +11,8 @@ from wce_lightning.losses import DSCLLoss
 from wce_lightning.models.network import Architecture, Network, to_images
 from wce_lightning.models.saliency import Maps, SaliencyAugmentor, Views
 from wce_lightning.models.winograd import use_winograd
-from wce_lightning.training.batches import Needs, Source
+from wce_lightning.training.batches import Needs
+from wce_lightning.training.data_info import DataInfo
 from wce_lightning.training.tasks.base import Task
 
 
@@ -76,19 +77,21 @@ class DSCL(Task):
         if winograd:
             use_winograd(self)
 
-    def prepare(self, data: Source, fresh: bool = True) -> None:
+    def prepare(self, data: DataInfo, fresh: bool = True) -> None:
+        """Also tell maps that learn by evidence which classes are lesions."""
         super().prepare(data, fresh)
         if self.augmentor is not None and self.augmentor.by_evidence:
-            if not self.meanings.tells_lesions:
+            if not self.classes.tells_lesions:
                 raise InputError(
                     "model.maps evidence needs a lesion class and a normal one, and the classes are "
                     f"{first_few(self.classes, 20)}. Rename the one without lesions to normal with data.label_map."
                 )
             self.augmentor.arguments["normal"] = self.without_lesions
             for evidence in self.augmentor.maps:
-                evidence.get_buffer("lesion").copy_(torch.from_numpy(self.meanings.having("lesion")))
+                evidence.get_buffer("lesion").copy_(torch.from_numpy(self.classes.having("lesion")))
 
     def initialise(self) -> None:
+        """Load the starting weights, and scale the maps to suit them."""
         super().initialise()
         if self.augmentor is not None and (self.pretrained or (self.weights and not self.starts_from)):
             # Trained features vary far more from cell to cell than random ones. At the usual
@@ -97,6 +100,7 @@ class DSCL(Task):
                 weight.detach().mul_(0.1)
 
     def losses(self, frames: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """Return the contrastive loss of all views, and the Augmentor's own terms."""
         images, terms = to_images(frames.flatten(0, 1)), {}
         if self.augmentor is not None:
             views = self.augmentor(images)
@@ -117,14 +121,17 @@ class DSCL(Task):
         return terms
 
     def views_of(self, frames: Tensor) -> Views | None:
+        """Return the Augmentor's five views and four maps."""
         return None if self.augmentor is None else self.augmentor(to_images(frames))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Also store what builds the Augmentor, so that `wce saliency` can score its maps."""
         super().on_save_checkpoint(checkpoint)
         if self.augmentor is not None:
             checkpoint["wce"]["augmentor"] = self.augmentor.arguments
 
     def parameters_by_rate(self) -> dict[str, Iterable[nn.Parameter]]:
+        """Give the encoder, the saliency network and the maps each their rate."""
         parts: dict[str, Iterable[nn.Parameter]] = {"lr": [*self.network.parameters(), *self.projector.parameters()]}
         if (augmentor := self.augmentor) is not None:
             parts["saliency_lr"] = [*augmentor.backbone.parameters(), *augmentor.classifier.parameters()]

@@ -14,7 +14,8 @@ from wce_lightning.models.activation import activation_map
 from wce_lightning.models.network import Architecture, Network, to_images
 from wce_lightning.models.winograd import use_winograd
 from wce_lightning.models.zoom import shrink, zoom
-from wce_lightning.training.batches import Needs, Source
+from wce_lightning.training.batches import Needs
+from wce_lightning.training.data_info import DataInfo
 from wce_lightning.training.tasks.classifiers import Classifier
 
 _PLAIN_FRAMES = 512  # that set the whitening and BatchNorm's statistics
@@ -85,7 +86,8 @@ class OneStage(Classifier):
         self.compares_frames = second_view is not None
         self._plain: Sequence[Tensor] = ()
 
-    def prepare(self, data: Source, fresh: bool = True) -> None:
+    def prepare(self, data: DataInfo, fresh: bool = True) -> None:
+        """Also draw the plain frames that set the whitening and BatchNorm's statistics."""
         super().prepare(data, fresh)
         plain = data.plain_sample(_PLAIN_FRAMES)
         self._plain = plain.tensor_split(ceil(len(plain) / max(32, data.batch_size)))
@@ -93,6 +95,7 @@ class OneStage(Classifier):
             self.network.whitening.fit(to_images(plain[:, ::4, ::4]))
 
     def losses(self, frames: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """Return the cross-entropy, and with a second view the contrastive loss too."""
         if not self.second_view:
             return super().losses(frames, labels)
         assert self.network.classifier is not None
@@ -105,6 +108,7 @@ class OneStage(Classifier):
         }
 
     def settle_statistics(self) -> None:
+        """Measure BatchNorm's statistics on plain frames."""
         # Rotating and cropping blur a frame, so the statistics of training batches do not fit plain frames.
         if self._plain:
             torch.manual_seed(self.seed)  # for stochastic depth; the caller restores the random state

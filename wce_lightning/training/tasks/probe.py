@@ -11,13 +11,13 @@ from wce_lightning.errors import InputError
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.models.backbones import is_backbone
 from wce_lightning.models.network import Architecture, Network
-from wce_lightning.training.batches import Needs, Source
-from wce_lightning.training.datamodule import FrameDataModule
-from wce_lightning.training.fine_tuning import leaked_frames
+from wce_lightning.training.batches import Needs
+from wce_lightning.training.data_info import DataInfo
 from wce_lightning.training.tasks.classifiers import Classifier
 
 
 def names_a_run(encoder: str) -> bool:
+    """Tell whether `model.encoder` is a run, and not a timm name."""
     return Path(encoder).expanduser().exists() or not is_backbone(encoder)
 
 
@@ -39,9 +39,7 @@ class LinearProbe(Classifier):
                 f"{encoder} was trained at {base.image_size} px, but data.image_size is {self.image_size}. "
                 "Leave it out, or give the probe the overlays that the encoder had."
             )
-        self.network = Network(
-            replace(base, classes=len(self.classes), embedding_size=0, normalize=True, independent=0)
-        )
+        self.network = Network(replace(base, classes=len(self.classes), embedding_size=0, normalize=True))
         if base.sampler:
             self.needs = Needs(passes=2, large_in_training=True, large_in_testing=True)
         if source:
@@ -53,31 +51,31 @@ class LinearProbe(Classifier):
             parameter.requires_grad = name.startswith("classifier.")
         self.train()
 
-    def prepare(self, data: Source, fresh: bool = True) -> None:
-        source = self.origin
-        if self.starts_from and isinstance(data, FrameDataModule):
-            data.continue_split(source.fingerprints["split"])
-            if leaked := leaked_frames(data.origin(), source, data.test_digests()):
-                raise InputError(
-                    f"The encoder {self.encoder} was trained on {leaked:,} of this run's test frames "
-                    f"({source.description}). Leave out the data settings to take its split, or pretrain on this one."
-                )
+    def prepare(self, data: DataInfo, fresh: bool = True) -> None:
+        """Refuse an encoder that was trained on this run's test frames."""
+        if self.starts_from and (leaked := data.origin.leaked_frames(self.origin, data.test_digests)):
+            raise InputError(
+                f"The encoder {self.encoder} was trained on {leaked:,} of this run's test frames "
+                f"({self.origin.description}). Leave out the data settings to take its split, or pretrain on this one."
+            )
         super().prepare(data, fresh)
 
     def remarks(self) -> list[str]:
+        """Also say where the encoder comes from."""
         frozen = f"The frozen {self.backbone} comes from {self.encoder}"
         return [*super().remarks(), f"{frozen}; model.backbone and model.pretrained have no effect."]
 
     @classmethod
     def arguments_to_load(cls, file: Path, content: dict[str, Any]) -> dict[str, Any]:
-        """A probe holds its encoder, so the run that it came from need not exist any more."""
+        """Name the probe itself as the encoder, so that the run which it came from need not exist any more."""
         return super().arguments_to_load(file, content) | {"encoder": str(file)}
 
     def parameters_by_rate(self) -> dict[str, Iterable[nn.Parameter]]:
+        """Return the classifier's parameters, which alone learn."""
         return {"head_lr": [one for one in super().parameters_by_rate()["head_lr"] if one.requires_grad]}
 
     def train(self, mode: bool = True) -> Self:
-        """A frozen encoder would still update its BatchNorm statistics."""
+        """Keep the network in evaluation mode, since a frozen encoder would still update its BatchNorm statistics."""
         super().train(mode)
         self.network.eval()
         return self

@@ -15,9 +15,8 @@ from wce_lightning.inference.recogniser import Recogniser
 from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.models.network import Network
 from wce_lightning.models.zoom import shrink
-from wce_lightning.training.batches import Needs, Source
-from wce_lightning.training.datamodule import FrameDataModule
-from wce_lightning.training.fine_tuning import inherited, leaked_frames
+from wce_lightning.training.batches import Needs
+from wce_lightning.training.data_info import DataInfo
 from wce_lightning.training.tasks.one_stage import OneStage
 
 
@@ -56,25 +55,27 @@ class Student(OneStage):
         self.teacher, self.softening, self.label_weight = str(teacher), softening, label_weight
         self.needs = Needs(passes=2, large_in_training=True, unlabelled=True)
 
-    def prepare(self, data: Source, fresh: bool = True) -> None:
+    def prepare(self, data: DataInfo, fresh: bool = True) -> None:
+        """Load the teacher, and refuse one that was trained on this run's test frames."""
         model, name = self._fair_teacher(data)
-        if sorted(model.classes) != sorted(self.classes) or model.network.architecture.independent:
+        if sorted(model.classes) != sorted(self.classes) or model.classes.several_labels:
             raise InputError(
                 f"The teacher picks one of {first_few(model.classes, 20)}, "
                 f"and the data has {first_few(self.classes, 20)}. "
                 "Give the student the teacher's data, and a teacher with one class a frame."
             )
         super().prepare(data, fresh)
-        self.origin = inherited(self.origin, model.origin, self.tested)
+        self.origin = self.origin.after(model.origin, self.test_digests)
         recogniser = Recogniser(model)
         for network in recogniser.modules():
             if isinstance(network, Network):  # training frames come in every turn anyway
                 network.architecture = replace(network.architecture, rotations=1, mirrors=False)
         columns = torch.tensor([model.classes.index(one) for one in self.classes])
         self._teacher = _Teacher(recogniser, model.preprocessing.size, columns)
-        self._said.append(f"The teacher is {name}.")
+        self._remarks.append(f"The teacher is {name}.")
 
     def losses(self, frames: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """Return the divergence from the teacher, and the cross-entropy of the frames that have a label."""
         logits = self.network(_resized(frames[:, 0], self.image_size)).logits
         said = (self._teacher(frames[:, 0]).clamp(min=1e-30).log() / self.softening).softmax(1)
         divergence = F.kl_div((logits / self.softening).log_softmax(1), said, reduction="batchmean")
@@ -87,15 +88,13 @@ class Student(OneStage):
             "cross_entropy": self.label_weight * each.mean(),
         }
 
-    def _fair_teacher(self, data: Source) -> tuple[TrainedModel, str]:
+    def _fair_teacher(self, data: DataInfo) -> tuple[TrainedModel, str]:
         """Of several folds, only the members that did not learn from this run's test frames teach."""
         model = load_model(self.teacher)
-        if isinstance(data, FrameDataModule) and not model.members:
-            data.continue_split(model.origin.fingerprints["split"])
-        own, tested = data.origin(), data.test_digests()
-        if not (leaked := leaked_frames(own, model.origin, tested)):
+        leaked = data.origin.leaked_frames(model.origin, data.test_digests)
+        if not leaked:
             return model, self.teacher
-        if fair := [one for one in model.members if not leaked_frames(own, one.origin, tested)]:
+        if fair := [one for one in model.members if not data.origin.leaked_frames(one.origin, data.test_digests)]:
             said = f"{len(fair)} of the {len(model.members)} members of {Path(self.teacher).name}"
             return joined(fair, self.teacher), f"{said}: the others trained on this run's test frames"
         raise InputError(

@@ -7,7 +7,7 @@ from torch import Tensor
 from wce_lightning.errors import InputError
 from wce_lightning.losses.triplet import Distance, Mining, TripletLoss
 from wce_lightning.models.network import Architecture, Network
-from wce_lightning.training.batches import Source
+from wce_lightning.training.data_info import DataInfo
 from wce_lightning.training.tasks.base import Task
 
 
@@ -42,9 +42,9 @@ class Triplet(Task):
         self.network = Network(Architecture(self.backbone, self.image_size, 0, embedding_size, unit))
         self.triplet = TripletLoss(margin, distance, mining, pairs)
 
-    def prepare(self, data: Source, fresh: bool = True) -> None:
-        trainer = self._trainer or getattr(data, "trainer", None)
-        joined = data.batch_size * (trainer.world_size if trainer else 1)
+    def prepare(self, data: DataInfo, fresh: bool = True) -> None:
+        """Refuse batches that can hold no triplet."""
+        joined = data.batch_size * data.devices
         each, largest = data.frames_per_class, data.class_sizes().max()
         if joined < 3 or largest < 2 or (each is not None and not 2 <= each < joined):
             raise InputError(
@@ -55,5 +55,6 @@ class Triplet(Task):
         super().prepare(data, fresh)
 
     def losses(self, frames: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """Return the triplet loss over the batch of all devices."""
         embeddings, _ = self.network(frames[:, 0])
         return {"triplet": self.triplet(self.across_devices(embeddings), self.across_devices(labels))}

@@ -9,18 +9,10 @@ import numpy as np
 import pandas as pd
 
 from wce_lightning.data.frames.images import entries, is_image
-from wce_lightning.data.labels.label_matrix import (
-    ABSENT,
-    GOOD_VIEW,
-    PRESENT,
-    UNKNOWN,
-    known_role,
-    names_where,
-    plain_name,
-    rarest,
-)
+from wce_lightning.data.labels.label_matrix import ABSENT, PRESENT, UNKNOWN, names_where, rarest
 from wce_lightning.data.table import FrameTable, frame_table, several_labels_note
 from wce_lightning.errors import InputError, first_few
+from wce_lightning.vocabulary import GOOD_VIEW, plain_name, role_by_name
 
 _FIRST_TEST_STUDY = 61
 _METADATA = "galar_labels_and_metadata"
@@ -53,7 +45,7 @@ def read(root: Path) -> FrameTable:
         parts.append(pd.DataFrame({"path": paths, "frame": marks.index, "video": str(study), "fold": fold}))
     names = sorted({name for marks in studies.values() for name in marks})
     every = np.concatenate([marks.reindex(columns=names, fill_value=UNKNOWN) for marks in studies.values()])
-    roles = {name: known_role(name) for name in names}
+    roles = {name: role_by_name(name) for name in names}
     findings = [name for name in names if roles[name] == "lesion"]
     found = every[:, np.isin(names, findings)] == PRESENT
     if several := int((found.sum(1) > 1).sum()):
@@ -74,12 +66,12 @@ def read_study(file: Path) -> pd.DataFrame:
         for name in sheet
         if name not in ("frame", "index", "section") and not name.startswith("unnamed")
     }
-    if "section" in sheet and not any(known_role(name) == "section" for name in marks):
+    if "section" in sheet and not any(role_by_name(name) == "section" for name in marks):
         section = sheet["section"].dropna().astype(str).str.strip().str.lower().reindex(sheet.index)
-        marks |= {name: section == name for name in section.dropna().unique() if known_role(name) == "section"}
+        marks |= {name: section == name for name in section.dropna().unique() if role_by_name(name) == "section"}
     table = pd.DataFrame(marks, sheet.index).astype(np.int8)
     # The makers judged the view in six studies only. In the others, its columns hold zeros that say nothing.
-    view = [name for name in table if known_role(name) == "poor_view" or plain_name(name) == GOOD_VIEW]
+    view = [name for name in table if role_by_name(name) == "poor_view" or plain_name(name) == GOOD_VIEW]
     if not (table[view] == PRESENT).any(axis=None):
         table[view] = np.int8(UNKNOWN)
     return table.set_axis(sheet["frame"].to_numpy())

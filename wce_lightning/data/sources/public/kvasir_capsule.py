@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from wce_lightning.data.frames.images import entries, find_files
-from wce_lightning.data.labels.label_matrix import known_role
 from wce_lightning.data.sources.file_names import with_kvasir_ids
 from wce_lightning.data.sources.manifest.sheets import has_columns, read_sheet
 from wce_lightning.data.table import FrameTable, frame_table
 from wce_lightning.errors import first_few
+from wce_lightning.vocabulary import role_by_name
 
 _COLUMNS = ("filename", "video_id", "finding_class")
 
@@ -47,7 +47,7 @@ def read(root: Path) -> FrameTable:
     landmarks = set(
         sheet["finding_class"][sheet["finding_category"] == "Anatomy"] if "finding_category" in sheet else ()
     )
-    roles = {name: "landmark" if name in landmarks else known_role(name) for name in sheet["finding_class"].unique()}
+    roles = {name: "landmark" if name in landmarks else role_by_name(name) for name in sheet["finding_class"].unique()}
     notes = []
     if unused := [key for key in sheet if key not in (*_COLUMNS, "frame_number", "finding_category")]:
         notes.append(f"Not used in metadata.csv: {first_few(unused, 100)}.")

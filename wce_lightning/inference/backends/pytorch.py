@@ -1,0 +1,107 @@
+"""Running a checkpoint through PyTorch."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wce_lightning.data.frames.images import Pixels
+from wce_lightning.errors import InputError, WCEError
+from wce_lightning.inference.backends.devices import choose_device, fitting_batch
+from wce_lightning.inference.checkpoint import load_model
+from wce_lightning.inference.heatmaps.drawing import from_evidence
+from wce_lightning.inference.predictor import Outputs, Precision, Predictor
+from wce_lightning.inference.recogniser import Recogniser, require_finite
+from wce_lightning.inference.trained_model import TrainedModel
+
+T = TypeVar("T")
+
+
+class TorchPredictor(Predictor):
+    """A predictor around a `TrainedModel`. Half precision is fp16 on a GPU and bf16 on a CPU."""
+
+    def __init__(self, model: TrainedModel, device: str = "auto", precision: Precision = "full") -> None:
+        examples = model.gallery.names if model.gallery else []
+        super().__init__(model.classes, model.preprocessing, model.calibration, examples)
+        self.model = model
+        self.device = choose_device(device)
+        self._precision = precision
+        self._recogniser = Recogniser(model).to(self.device)
+        pixels = max(one.preprocessing.size**2 * one.network.architecture.views for one in model.members or [model])
+        self.batch = fitting_batch(self.device, pixels, precision)
+
+    def run(self, frames: Pixels) -> Outputs:
+        """Score one batch of prepared frames."""
+        outputs = self._run(frames)
+        if not outputs.probabilities.shape[1]:
+            raise InputError("This model has no classifier, and no examples to compare frames with. Finish its run.")
+        return outputs
+
+    def run_items(self, items: Sequence[T], read: Callable[[T], Pixels]) -> Outputs:
+        """Score whole frames. Members of an ensemble that differ in size each resize the originals themselves."""
+        if len({member.preprocessing for member in self.model.members}) < 2:
+            return super().run_items(items, read)
+        each = []
+        for member in self.model.members:
+            predictor = TorchPredictor(member, str(self.device), self._precision)
+            predictor.batch = self.batch
+            arrays = predictor.run_items(items, read).named()
+            each.append({name: torch.from_numpy(values).to(self.device) for name, values in arrays.items()})
+            self.seconds += predictor.seconds
+        return _as_outputs(self._recogniser.ensemble.combined(each))
+
+    def embed(self, frames: Pixels) -> np.ndarray:
+        """Return the embeddings of a batch. An encoder whose run has not finished gives them too."""
+        return self._run(frames).embeddings
+
+    def heatmaps(self, frames: Pixels) -> np.ndarray | None:
+        """Return the heatmaps of a batch, or None for a network that has no places or no classes."""
+        with torch.inference_mode(False):
+            found = self._recogniser.evidence(torch.tensor(frames, device=self.device))
+        return None if found is None else from_evidence(found.cpu().numpy(), frames)
+
+    def save(self, stem: Path) -> Path:
+        """Write the model as a checkpoint."""
+        path = stem.with_suffix(".ckpt")
+        self.model.save(path)
+        return path
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the model. Stored scans name their model by it, so the text that is hashed must never change."""
+        size, net = self.preprocessing, self.model.network.architecture
+        text = (
+            f"({list(self.classes)!r}, Preprocessing(size={size.size!r}, field_of_view={size.field_of_view!r}, "
+            f"center_crop={size.center_crop!r}), Architecture(backbone={net.backbone!r}, "
+            f"image_size={net.image_size!r}, classes={net.classes!r}, embedding_size={net.embedding_size!r}, "
+            f"normalize={net.normalize!r}, sampler={net.sampler!r}))"
+        )
+        content = hashlib.sha256(text.encode())
+        for tensor in self._recogniser.state_dict().values():
+            content.update(tensor.cpu().numpy().tobytes())
+        return content.hexdigest()[:16]
+
+    def _run(self, frames: Pixels) -> Outputs:
+        half = self._precision == "half"
+        dtype = torch.bfloat16 if self.device.type == "cpu" else torch.float16
+        with torch.inference_mode(), torch.autocast(self.device.type, dtype) if half else nullcontext():
+            outputs = self._recogniser.outputs(torch.from_numpy(frames).to(self.device))
+        if half and not outputs["probabilities"].isfinite().all():
+            raise WCEError("The model's outputs are not finite in half precision. Use --precision full.")
+        require_finite(outputs["probabilities"])
+        return _as_outputs(outputs)
+
+
+def open_predictor(model: Path, device: str, precision: Precision) -> Predictor:
+    """Open a run folder, a cross-validation's folder or a `.ckpt` file."""
+    return TorchPredictor(load_model(model), device, precision)
+
+
+def _as_outputs(tensors: dict[str, Tensor]) -> Outputs:
+    return Outputs(**{name: values.cpu().numpy() for name, values in tensors.items()})

@@ -1,0 +1,175 @@
+"""The tables of a run's scores, for the terminal and for the report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wce_lightning.classes import Classes
+from wce_lightning.evaluation.frames.metrics import summary_scores
+from wce_lightning.evaluation.frames.scores import Scores
+from wce_lightning.reporting.run.cautions import cautions
+from wce_lightning.reporting.tables import Table, interval, number, spread
+from wce_lightning.text import counted
+
+RATES = {
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ppv": "Positive predictive value",
+    "npv": "Negative predictive value",
+}
+
+
+@dataclass(frozen=True)
+class _Row:
+    title: str
+    value: float | None
+    interval: str  # empty for a score that has none
+    key: str = ""  # of its spread over folds and seeds
+
+
+def summary_text(scores: Scores) -> str:
+    """Return what a command prints of some scores."""
+    if scores.metrics["frames"]:
+        summary = score_table(scores)
+        parts = [f"{scores.split}: {summary.caption}", summary.text(), class_table(scores).text()]
+    else:
+        parts = [f"{scores.split}: no class is one of the model's."]
+    if lesions := lesion_table(scores):
+        parts += [lesions.caption, lesions.text()]
+    return "\n\n".join([*parts, "\n".join([*cautions(scores), scores.provenance.verdict])])
+
+
+def score_table(scores: Scores) -> Table:
+    """Return the scores that sum up all classes."""
+    metrics, classes = scores.metrics, scores.classes
+    intervals = metrics["intervals"]
+    rows = [
+        _Row(score.title, metrics[key], interval(intervals[key]) if key in intervals else "", key)
+        for key, score in summary_scores(classes).items()
+        if key != "section_accuracy" or classes.independent < len(classes)
+    ]
+    caption = f"{counted(metrics['frames'], 'frame')} in {counted(metrics['groups'], metrics['unit'])}"
+    if classes.several_labels:
+        caption += ". Means are over the labels that these frames have, without the sections."
+    else:
+        caption += ", each given its most probable class."
+    return _with_spreads(caption, "Score", rows, scores)
+
+
+def lesion_table(scores: Scores) -> Table | None:
+    """Return the scores of "lesion or normal", or None for a model that cannot tell the two apart."""
+    metrics = scores.metrics
+    point, intervals = metrics["operating_point"], metrics["intervals"]
+    if point is None:
+        return None
+    rows = [
+        _Row(title, point[key], interval(intervals["operating_point"][key]), f"lesion_{key}")
+        for key, title in RATES.items()
+    ]
+    rows.append(_Row("Lesion AUROC", metrics["lesion_auroc"], interval(intervals["lesion_auroc"]), "lesion_auroc"))
+    called = "at each label's threshold" if scores.classes.several_labels else "of the most probable class"
+    for part, how in (("by_patient", f"by {metrics['unit']}"), ("most_probable_class", called)):
+        for key in ("sensitivity", "specificity") if metrics[part] else ():
+            rows.append(_Row(f"{RATES[key]} {how}", metrics[part][key], interval(intervals[part][key])))
+    rows.append(_Row(f"Accuracy {called}", metrics["lesion_or_normal"], interval(intervals["lesion_or_normal"])))
+    cells = point["frames"]
+    lesions, others = cells["found"] + cells["missed"], cells["false"] + cells["cleared"]
+    caption = f"{counted(lesions, 'lesion frame')} against {counted(others, 'other')}. {threshold_text(point)}"
+    return _with_spreads(caption, "Lesion or normal", rows, scores)
+
+
+def threshold_text(point: Mapping[str, Any] | None) -> str:
+    """Say which frames are flagged, given the `operating_point` of some scores."""
+    if point is None:
+        return ""
+    flagged = f"A frame is flagged from a lesion score of {point['threshold']:.3g}"
+    if point["target"] is None:
+        return f"{flagged}."
+    aim, used = f"for sensitivity {point['target']:g}", point["thresholds"].values()
+    if len(used) == 1:
+        return f"{flagged}, chosen on {point['source']} {aim}."
+    return (
+        f"Each fold's threshold on the lesion score was chosen on the other folds {aim}, and lies between "
+        f"{min(used):.3g} and {max(used):.3g}. For new frames it is {point['threshold']:.3g}."
+    )
+
+
+def class_table(scores: Scores) -> Table:
+    """Return the scores of each class. Independent labels also have unknown frames and a threshold."""
+    metrics, classes = scores.metrics, scores.classes
+    intervals = metrics["intervals"]
+    rows = []
+    for name in classes:
+        row = [titled(classes, name), f"{metrics['support'][name]:,}", number(metrics["recall"][name])]
+        row.append(interval(intervals["recall"][name]))
+        row += [number(metrics[kind][name]) for kind in ("specificity", "precision", "f1", "auroc")]
+        if classes.several_labels:
+            thresholds = sorted(fold[name] for fold in metrics["thresholds"].values() if name in fold)
+            row += [number(metrics["average_precision"][name]), interval(intervals["average_precision"][name])]
+            row += [_range(thresholds), f"{metrics['unknown'][name]:,}"]
+        rows.append(row)
+    header = ["Frames", "Sensitivity", "95% interval", "Specificity", "Precision", "F1", "AUROC"]
+    if not classes.several_labels:
+        return Table("Each class against all others. Sensitivity is recall.", ["Class", *header], rows)
+    caption = (
+        "Each label on the frames for which it is known. AP is average precision. No test frame chose a threshold."
+    )
+    return Table(caption, ["Label", *header, "AP", "95% interval", "Threshold", "Unknown"], rows)
+
+
+def titled(classes: Classes, name: str) -> str:
+    """Return a class's name, spelled out if it is a code."""
+    title = classes.titles.get(name, name)
+    return name if title == name else f"{name} ({title})"
+
+
+def shot_table(runs: Mapping[str, Mapping[str, Any]]) -> Table:
+    """Return the Lesion2Vec paper's Table 2, from each run's `fewshot.json`."""
+    counts = sorted({int(count) for run in runs.values() for count in run["shots"]})
+    titles = {
+        "accuracy": "accuracy",
+        "precision": "precision",
+        "recall": "recall",
+        "f1": "F1",
+        "unseen_recall": "unseen recall",
+    }
+    rows = []
+    for name, run in runs.items():
+        for key, title in titles.items():
+            if key != "unseen_recall" or run["unseen"]:
+                cells = [_shot_cell(run["shots"].get(str(count)), key) for count in counts]
+                rows.append([f"{name}: {title}" if name else title[0].upper() + title[1:], *cells])
+    caption = "Few-shot recognition. The 95% interval is over episodes on these frames, not over patients."
+    return Table(caption, ["Shots", *map(str, counts)], rows)
+
+
+def _shot_cell(scores: Mapping[str, Any] | None, key: str) -> str:
+    if scores is None:
+        return ""
+    low, high = scores["interval"]
+    return number(scores[key]) + (f" ± {(high - low) / 2:.3f}" if key == "accuracy" else "")
+
+
+def _range(thresholds: Sequence[float]) -> str:
+    """A section has no threshold: a frame takes its likeliest."""
+    if not thresholds:
+        return ""
+    lowest, highest = thresholds[0], thresholds[-1]
+    return number(lowest, ".2f") if lowest == highest else interval([lowest, highest], ".2f")
+
+
+def _with_spreads(caption: str, first_header: str, rows: Sequence[_Row], scores: Scores) -> Table:
+    spreads = {}
+    if scores.folds:  # a fold's own sensitivity is at another threshold than the pooled one
+        at_threshold = ("lesion_sensitivity", "lesion_specificity")
+        spreads["Over folds"] = {key: one for key, one in scores.folds.spread.items() if key not in at_threshold}
+    if scores.seeds:
+        spreads["Over seeds"] = dict(scores.seeds.spread)
+    value = f"Seed {scores.seeds.finished[0]}" if scores.seeds else "Pooled" if scores.folds else "Value"
+    spreads = {title: over for title, over in spreads.items() if any(row.key in over for row in rows)}
+    cells = [
+        [row.title, number(row.value), row.interval]
+        + [spread(over[row.key]) if row.key in over else "" for over in spreads.values()]
+        for row in rows
+    ]
+    return Table(caption, [first_header, value, "95% interval", *spreads], cells)
