@@ -15,7 +15,7 @@ from wce_lightning.reporting.run.score_tables import summary_text
 from wce_lightning.runs import crossval
 from wce_lightning.runs.cv_plan import Plan, exclusively, make_plan, stored_seeds
 from wce_lightning.runs.failures import stopped_with
-from wce_lightning.runs.tracking import Tracking, tracked
+from wce_lightning.runs.tracking import Tracking
 from wce_lightning.storage.files import read_json
 from wce_lightning.storage.run_folder import CONFIG, METRICS
 
@@ -91,8 +91,7 @@ def _run_folds(plan: Plan, out: Path, folds: Sequence[int]) -> tuple[Results | N
         results = pool(out, finished, missing)
         write_report(results, out / "report.html")
         if not missing:
-            with tracked(Tracking(**plan.configs[CONFIG]["wandb"]), out, "summary") as tracker:
-                tracker.scores(results.scores)
+            Tracking(**plan.configs[CONFIG]["wandb"]).log_scores(results.scores, out, "summary")
     return results, failed
 
 

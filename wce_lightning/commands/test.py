@@ -7,7 +7,7 @@ from typing import Any, Literal
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.reporting.run.score_tables import summary_text
 from wce_lightning.runs.testing import test_run
-from wce_lightning.runs.tracking import Tracking, tracked
+from wce_lightning.runs.tracking import Tracking
 from wce_lightning.storage.run_folder import METRICS, PREDICTIONS, UNMATCHED
 
 
@@ -67,8 +67,7 @@ def test(
         out=out,
         overwrite=overwrite,
     )
-    with tracked(Tracking(wandb_mode, wandb_project, wandb_entity, wandb_group), folder, "test") as tracker:
-        tracker.scores(scores)
+    Tracking(wandb_mode, wandb_project, wandb_entity, wandb_group).log_scores(scores, folder, "test")
     saved = ", ".join(name for name in (PREDICTIONS, UNMATCHED) if (folder / name).is_file())
     print(f"{summary_text(scores)}\n\nSaved {saved} and {METRICS}. Next:")
     print(f"  {shlex.join(['wce', 'report', str(folder)])}")

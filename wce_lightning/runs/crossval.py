@@ -6,7 +6,6 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from wce_lightning.console import note
@@ -16,7 +15,7 @@ from wce_lightning.runs.fitting import train
 from wce_lightning.runs.run_folder import read_config, read_record
 from wce_lightning.runs.settings import FitSettings
 from wce_lightning.runs.testing import test_run
-from wce_lightning.runs.tracking import Tracker, Tracking, tracked
+from wce_lightning.runs.tracking import PRETRAINING, Tracking
 from wce_lightning.storage.run_folder import CONFIG, METRICS
 from wce_lightning.training.gathering import is_first_rank
 from wce_lightning.training.hardware import device_type
@@ -66,21 +65,23 @@ def run_fold(out: Path, fold: int) -> None:
         stages = [(pretraining, out / CONFIG, []), (folder, out / PROBE, ["--model.encoder", str(pretraining)])]
     config = read_config(out)
     with ExitStack() as stack:
-        tracker = Tracker()
-        if is_first_rank():
-            tracker = stack.enter_context(tracked(Tracking(**config["wandb"]), folder, "fold", within=out))
+        logger = Tracking(**config["wandb"]).logger(folder, "fold", within=out)
+        if logger:
+            stack.enter_context(logger.running())
         for run, file, extra in stages:
             if not read_record(run).get("finished"):
                 args = ["--config", str(file), *extra, "--data.fold", str(fold), "--out", str(run), "--resume"]
-                stage = replace(tracker, prefix="pretrain/" if run == pretraining else "")
-                train(FitSettings(args), f"Fold {fold} is saved up to its last validation.", stage)
+                if logger:
+                    logger.set_stage(PRETRAINING if run == pretraining else "")
+                train(FitSettings(args), f"Fold {fold} is saved up to its last validation.", logger)
         if not is_first_rank():
             return
         # A fold that trained in small batches for lack of memory is tested in small ones too.
         batch_size = min(config["data"].get("batch_size") or BATCH, BATCH)
         device = device_type(config["trainer"]["accelerator"])
         _, scores = test_run(folder, root=config["data"].get("root"), out=folder, device=device, batch_size=batch_size)
-        tracker.scores(scores)
+        if logger:
+            logger.log_scores(scores)
     metrics = scores.metrics
     accuracy = f"accuracy {metrics['accuracy']:.3f} on " if metrics.get("accuracy") is not None else ""
     note(f"Fold {fold}: {accuracy}{metrics['frames']:,} test frames.")

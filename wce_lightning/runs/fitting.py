@@ -9,29 +9,31 @@ from wce_lightning.console import note
 from wce_lightning.errors import InputError
 from wce_lightning.inference.checkpoint import checkpoint_path, load_origin
 from wce_lightning.runs.borrowed_calibration import mismatch
-from wce_lightning.runs.callbacks.progress import Progress
+from wce_lightning.runs.callbacks.progress import Progress, ProgressBar, on_terminal
 from wce_lightning.runs.callbacks.recorder import Recorder, WholeCheckpoints
 from wce_lightning.runs.failures import explained
 from wce_lightning.runs.resuming import nothing_left, stopped_early
 from wce_lightning.runs.run_folder import is_used, provenance, read_record, refuse_changes, write_config
 from wce_lightning.runs.settings import FitSettings
-from wce_lightning.runs.tracking import Tracker, tracked
+from wce_lightning.runs.tracking import RunLogger
 from wce_lightning.storage.files import write_bytes, write_csv, write_json, writing
 from wce_lightning.storage.run_folder import CHECKPOINT, CONFIG, RECORD
 from wce_lightning.training.gathering import is_first_rank
 from wce_lightning.training.hardware import keep_freed_memory
 
 
-def train(settings: FitSettings, after_signal: str, tracker: Tracker | None = None) -> Path:
+def train(settings: FitSettings, after_signal: str, logger: RunLogger | None = None) -> Path:
     """Everything that can be refused is checked before the run folder is made."""
     out, resume = settings.folder, settings.config.resume
     progress = Progress()
-    recorder = Recorder(out, [lambda row: progress.show(row, settings.trainer.max_epochs)])
+    recorder = Recorder(out, progress)
     if is_first_rank():
         _require_free(out, resume)
-        if not tracker:
+        if not logger:
             settings.tracking.require_account()
-    settings.build(callbacks=[progress, recorder], plugins=[WholeCheckpoints()])
+    logger = logger or settings.tracking.logger(out, "fit")
+    bar = ProgressBar(progress) if on_terminal() else None
+    settings.build(bar, callbacks=[progress, recorder], plugins=[WholeCheckpoints()], logger=[logger] if logger else [])
     trainer, task, data = settings.trainer, settings.model, settings.datamodule
     resolved = settings.resolved()
     checkpoint = out / CHECKPOINT if resume and (out / CHECKPOINT).exists() else None
@@ -55,9 +57,9 @@ def train(settings: FitSettings, after_signal: str, tracker: Tracker | None = No
             for line in [*data.fold.summary(), *_remarks(settings, resolved)]:
                 note(line)
             record = _start(out, settings, resolved, continued=checkpoint is not None)
-            logged = tracker or stack.enter_context(tracked(settings.tracking, out, "fit"))
-            logged.settings(resolved)
-            recorder.listeners = [*recorder.listeners, lambda row: logged.epoch(row, out / "views.png")]
+            if logger:
+                stack.enter_context(logger.running())
+                logger.log_hyperparams(resolved)
         keep_freed_memory()
         started = time.monotonic()
         with explained(trainer, after_signal):

@@ -25,7 +25,7 @@ _LIBRARIES = ("torch", "torchvision", "pytorch-lightning", "torchmetrics", "timm
 # These change where or how fast a run goes, not what it computes. Fingerprints guard the data.
 _FREE_TO_CHANGE = (
     *("wandb.", "data.root", "data.num_workers", "data.cache_gb"),
-    *("trainer.logger", "trainer.log_every_n_steps", "trainer.default_root_dir"),
+    *("trainer.logger", "trainer.log_every_n_steps", "trainer.default_root_dir", "trainer.enable_progress_bar"),
     *("model.init_args.checkpoint_activations", "model.init_args.winograd"),
 )
 # A resumed run may go on for longer, and takes all its weights from its own checkpoint.

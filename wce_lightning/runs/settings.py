@@ -12,7 +12,9 @@ from typing import Any
 import yaml
 from jsonargparse import Namespace
 from pytorch_lightning import LightningDataModule, LightningModule
+from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.loggers import CSVLogger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from wce_lightning.arguments import PARSER_OPTIONS, parse
@@ -63,7 +65,7 @@ class Settings(LightningCLI):
     def instantiate_classes(self) -> None:
         """Left to `build`, since reading the data can take a while."""
 
-    def build(self, **trainer_extras: Any) -> None:
+    def build(self, bar: ProgressBar | None = None, **trainer_extras: Any) -> None:
         if self.config.trainer.use_distributed_sampler:
             raise InputError("The data module shards frames itself. Remove trainer.use_distributed_sampler.")
         config = self.config.clone()
@@ -74,9 +76,17 @@ class Settings(LightningCLI):
         try:
             self.config_init = self.parser.instantiate(config)
             self.datamodule, self.model = self.config_init.data, self.config_init.model
+            options = self.config_init.trainer
+            if options.logger is True and trainer_extras.get("logger"):
+                options.logger = CSVLogger(options.default_root_dir)
             for name, extra in trainer_extras.items():
-                given = self.config_init.trainer[name] or []
-                self.config_init.trainer[name] = [*(given if isinstance(given, list) else [given]), *extra]
+                given = options[name] or []
+                if extra:
+                    options[name] = [*(given if isinstance(given, list) else [given]), *extra]
+            if not any(isinstance(one, ProgressBar) for one in options.callbacks or ()):
+                options.enable_progress_bar = bool(bar) and options.enable_progress_bar is not False
+                if options.enable_progress_bar:
+                    options.callbacks.append(bar)
             self.trainer = self.instantiate_trainer()
         except (ValueError, MisconfigurationException) as error:
             if isinstance(cause := root_cause(error), WCEError):

@@ -12,7 +12,7 @@ DEFAULTS = {
     "devices": 1,
     "max_epochs": 10,
     "logger": False,
-    "enable_progress_bar": False,
+    "enable_progress_bar": True,
     "enable_model_summary": False,
     "num_sanity_val_steps": 0,
     "use_distributed_sampler": False,
