@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from tests.helpers import picture
+from wce_lightning.calibration import Calibration
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.models.network import Architecture, Network
 
@@ -34,11 +35,11 @@ def batch(count=3, size=32, seed=0):
     return np.stack([picture(seed + number, CLASSES[number % 3], size) for number in range(count)])
 
 
-def cross_validation(folder, models, **metrics):
+def cross_validation(folder, models, curve=None):
     """A folder as `wce cv` leaves it, as far as using it as a model goes."""
     for fold, model in enumerate(models, 1):
         model.save(folder / f"fold-{fold}" / "last.ckpt")
         (folder / f"fold-{fold}" / "metrics.json").write_text("{}")
     (folder / "cv.json").write_text(json.dumps({"folds": list(range(1, len(models) + 1))}))
-    (folder / "metrics.json").write_text(json.dumps(metrics))
+    (folder / "metrics.json").write_text(json.dumps({"model_calibration": Calibration(curve=curve).record()}))
     return folder

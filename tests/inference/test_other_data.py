@@ -8,7 +8,7 @@ from tests.helpers import fit, picture, read_csv, read_json, refused, save, wce
 from tests.untrained import cross_validation, untrained
 from wce_lightning.data.sources.public.capsule_vision import CLASSES
 from wce_lightning.inference.checkpoint import load_model
-from wce_lightning.operating_point import fit_operating, threshold_for
+from wce_lightning.operating_point import OperatingCurve
 
 
 def hospital(folder, **classes):
@@ -29,7 +29,7 @@ def test_classes_are_matched_by_name_and_unknown_lesions_count_at_the_stored_thr
     rows = pd.concat([read_csv(tmp_path / "out" / name) for name in ("predictions.csv", "unmatched.csv")])
     lesion, scores = rows["label"].isin(["vascular", "bleeding"]), rows["p_vascular"] + rows["p_inflammatory"]
     point = metrics["operating_point"]
-    assert point["threshold"] == threshold_for(load_model(runs("ce")).operating, 0.5) and lesion.sum() == 16
+    assert point["threshold"] == load_model(runs("ce")).calibration.curve.threshold_for(0.5) and lesion.sum() == 16
     assert point["sensitivity"] == pytest.approx((scores >= point["threshold"])[lesion].mean())
     assert metrics["lesion_auroc"] == pytest.approx(roc_auc_score(lesion, scores))
 
@@ -48,19 +48,20 @@ def test_classes_whose_meaning_nobody_knows_are_refused(runs, tmp_path):
     assert "data.roles names c" in refused("test", runs("ce"), *other, "--data.roles", '{"c": "normal"}')
 
 
-def test_a_threshold_is_not_scored_on_its_own_frames_or_for_other_roles(runs, tmp_path):
-    assert "not scored on them" in wce("validate", runs("ce"))
+def test_a_threshold_is_flattered_by_its_own_frames_and_not_used_for_other_roles(runs, tmp_path):
+    assert "chosen on these frames" in wce("validate", runs("ce"))
     assert "other roles" in wce("test", runs("ce"), "--data.roles", '{"vascular": "landmark"}', "--out", tmp_path)
-    assert read_json(tmp_path / "metrics.json")["operating_point"] is None
+    point = read_json(tmp_path / "metrics.json")["operating_point"]
+    assert (point["threshold"], point["target"]) == (0.5, None)
 
 
 def test_an_ensemble_is_scored_on_other_data_and_only_there(tmp_path):
-    operating = fit_operating(np.linspace(0.3, 1, 50), np.ones(50), np.arange(50), "out-of-fold predictions")
-    folder = cross_validation(tmp_path / "cv", [untrained(seed=seed) for seed in (0, 1)], operating=operating)
+    operating = OperatingCurve.fit(np.linspace(0.3, 1, 50), np.ones(50), np.arange(50), "out-of-fold predictions")
+    folder = cross_validation(tmp_path / "cv", [untrained(seed=seed) for seed in (0, 1)], curve=operating)
     assert "no test frames of its own" in refused("test", folder)
     wce("test", folder, *hospital(tmp_path, normal="normal", vascular="vascular")[:2])
     metrics = read_json(folder / "on-other" / "metrics.json")
-    assert metrics["model"]["members"] == 2 and metrics["operating_point"]["threshold"] == threshold_for(operating)
+    assert metrics["model"]["members"] == 2 and metrics["operating_point"]["threshold"] == operating.threshold_for(0.95)
 
 
 def test_a_users_predictions_are_never_replaced(runs, tmp_path):

@@ -11,6 +11,8 @@ import torch
 
 from tests.helpers import picture, read_csv, refused, save, wce
 from tests.untrained import STORED, model_of, untrained
+from wce_lightning.calibration import Calibration
+from wce_lightning.classes import Classes
 from wce_lightning.data.sources.public.capsule_vision import CLASSES
 from wce_lightning.models.network import Architecture, Network
 
@@ -51,7 +53,7 @@ def test_fewshot_spares_a_plot_of_the_same_name(tmp_path):
 
 
 def test_a_validation_submission_keeps_the_challenges_whole_paths(tmp_path):
-    model_of(Network(Architecture("test_resnet", 32, 10)), classes=list(CLASSES)).save(tmp_path / "m.ckpt")
+    model_of(Network(Architecture("test_resnet", 32, 10)), classes=Classes.of(CLASSES)).save(tmp_path / "m.ckpt")
     for folder in ("Polyp/KID", "Foreign Body/SEE-AI"):
         save(tmp_path / "validation" / folder / "x.jpg", picture())
     args = "predict", tmp_path / "m.ckpt", tmp_path / "validation", "--submission", "--out", tmp_path / "s.xlsx"
@@ -62,7 +64,8 @@ def test_a_validation_submission_keeps_the_challenges_whole_paths(tmp_path):
 
 
 def test_independent_labels_have_their_own_probabilities_and_thresholds(tmp_path):
-    model = replace(untrained(independent=1), classes=["ulcer", "colon", "stomach"], label_thresholds={"ulcer": 0.2})
+    classes = Classes.of(["ulcer", "colon", "stomach"], independent=1)
+    model = replace(untrained(), classes=classes, calibration=Calibration(label_thresholds={"ulcer": 0.2}))
     model.network.classifier.weight.data.zero_()
     model.network.classifier.bias.data = torch.tensor([1 / 3, 1, 3]).log()
     model.save(tmp_path / "m.ckpt")

@@ -73,7 +73,7 @@ def test_saliency_is_measured_on_held_out_lesions(frames, tmp_path):
 
 def test_what_saliency_needs_is_named(frames, tmp_path):
     assert "--data.root" in refused("saliency", STORED / "model.onnx", "--out", tmp_path)
-    unmasked = relabelled(frames, tmp_path / "plain.csv", {"normal": "healthy"})
+    unmasked = relabelled(frames, tmp_path / "plain.csv", {"normal": "polyp"})
     assert "has a mask" in refused("saliency", STORED / "fast", "--data.root", unmasked, "--out", tmp_path)
     args = fit_args("dscl", tmp_path / "run", "--data.root", unmasked)
     assert "needs a lesion class and a normal one" in refused(*args, "--model.maps", "evidence")

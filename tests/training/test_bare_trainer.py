@@ -50,6 +50,9 @@ def test_a_step_checkpoint_loads_and_scores_as_the_command_does(name, tmp_path):
     prefix, metrics = "knn_" * task.needs_gallery, read_json(tmp_path / "tested" / "metrics.json")
     for score in ("accuracy", "balanced_accuracy", "macro_f1"):
         assert tested[f"test/{prefix}{score}"] == pytest.approx(metrics[score])
+    assert tested[f"test/{prefix}lesion_auroc"] == pytest.approx(metrics["lesion_auroc"])
+    assert tested[f"test/{prefix}lesion_specificity"] == pytest.approx(metrics["operating_point"]["specificity"])
+    assert tested[f"test/{prefix}recall_normal"] == pytest.approx(metrics["recall"]["normal"])
     assert f"{validated[f'val/{prefix}accuracy']:.3f}" == wce("validate", file).partition("Accuracy")[2].split()[0]
     expected = read_csv(tmp_path / "tested" / "predictions.csv")[[f"p_{one}" for one in data.classes]]
     np.testing.assert_allclose(probabilities, expected, atol=1e-4)
@@ -92,7 +95,7 @@ def test_a_users_own_loaders_give_a_model_that_predicts(name, validation, tmp_pa
     fitting.fit(task, own_loader(), None if validation == "none" else own_loader(8))
     stored = load_model(*tmp_path.glob("checkpoints/*.ckpt"))
     assert len(stored.gallery.labels) == 12 and not stored.preprocessing.field_of_view
-    assert (stored.operating is not None) == (validation == "own")
+    assert (stored.calibration.curve is not None) == (validation == "own")
     assert torch.cat(fitting.predict(task, own_loader(8))).sum(1) == pytest.approx(np.ones(8))
 
 

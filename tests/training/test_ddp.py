@@ -3,7 +3,6 @@
 import os
 import socket
 
-import pandas as pd
 import pytest
 import torch
 
@@ -51,6 +50,7 @@ def test_every_task_trains_and_validates_each_frame_once(folder, name):
 
 def test_an_odd_number_of_test_frames_scores_as_in_one_process(folder):
     wce("test", folder / "lesion2vec", "--out", folder / "one")
-    one, two = (read_json(folder / name / "metrics.json") for name in ("one", "two"))
-    assert one["frames"] % 2 == 1 and one["confusion"] == two["confusion"]
-    pd.testing.assert_frame_equal(*(read_csv(folder / name / "predictions.csv") for name in ("one", "two")), atol=1e-4)
+    one, two = read_json(folder / "one" / "metrics.json"), read_json(folder / "two.json")
+    assert one["frames"] % 2 == 1
+    for name in ("accuracy", "macro_f1", "macro_auroc", "lesion_auroc"):
+        assert two[f"test/knn_{name}"] == pytest.approx(one[name], abs=1e-5)

@@ -17,7 +17,10 @@ def test_a_run_hands_on_its_encoder_whitening_and_rows_of_the_same_class(frames,
     data = relabelled(frames, tmp_path / "other.csv", {"inflammatory": "worms"})
     printed = fit("fast", tmp_path / "run", "--data.root", data, "--model.weights", EARLIER, *FROZEN)
     old, new = (load_model(run) for run in (EARLIER, tmp_path / "run"))
-    assert (old.classes, new.classes) == (["inflammatory", "normal", "vascular"], ["normal", "vascular", "worms"])
+    assert (list(old.classes), list(new.classes)) == (
+        ["inflammatory", "normal", "vascular"],
+        ["normal", "vascular", "worms"],
+    )
     assert new.network.whitening.matrix.equal(old.network.whitening.matrix)
     assert new.network.classifier.weight[:2].equal(old.network.classifier.weight[1:])
     assert not new.network.classifier.weight[2].any()
@@ -50,7 +53,7 @@ def test_a_final_model_trains_on_every_frame_and_is_calibrated_out_of_fold(tmp_p
     everything = ["--data.root", FRAMES, "--data.test_fraction", 0, "--data.val_fraction", 0]
     assert "gets no temperature" in fit("ce", tmp_path / "bare", *everything)
     bare = load_model(tmp_path / "bare")
-    assert (len(bare.origin.seen), bare.temperature, bare.operating) == (30, 1, None)
+    assert (len(bare.origin.seen), bare.calibration.temperature, bare.calibration.curve) == (30, 1, None)
     assert "Traceback" not in refused("test", tmp_path / "bare")
     wrong = fit_args("ce", tmp_path / "final", *everything, "--model.calibration", tmp_path / "bare")
     assert "Name a folder of `wce cv`" in refused(*wrong)
@@ -74,6 +77,6 @@ def test_a_final_model_trains_on_every_frame_and_is_calibrated_out_of_fold(tmp_p
     def cost(temperature):
         return -log_softmax(logits / temperature, 1)[range(len(rows)), truth].mean()
 
-    assert cost(final.temperature) <= min(map(cost, np.geomspace(0.1, 10, 200))) + 1e-3
+    assert cost(final.calibration.temperature) <= min(map(cost, np.geomspace(0.1, 10, 200))) + 1e-3
     lesions = 1 - rows.query("label != 'normal'")["p_normal"]
-    assert final.operating["thresholds"][0] == pytest.approx(lesions.min(), abs=1e-5)
+    assert final.calibration.curve.thresholds[0] == pytest.approx(lesions.min(), abs=1e-5)

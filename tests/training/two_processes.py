@@ -1,5 +1,6 @@
 """Run as a program: each rank does its share, and rank 0 saves what `test_ddp.py` compares."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import torch
 
 from tests.helpers import fit_args, picture
 from wce_lightning.cli import main
+from wce_lightning.training.datamodule import FrameDataModule
 from wce_lightning.training.tasks import DSCL, Triplet
 
 TASKS = {"dscl": DSCL, "triplet": Triplet}
@@ -46,9 +48,13 @@ if __name__ == "__main__":
     for name in EXPERIMENTS:
         source = ["--model.encoder", folder / "dscl"] if name == "probe" else ["--data.root", frames]
         assert main(fit_args(f"{name} overlays/ddp", folder / name, *source, *two, "--data.num_workers", 0)) == 0
-    assert main(["test", folder / "lesion2vec", "--out", folder / "two", "--trainer.strategy", "ddp", *two]) == 0
+    options = {"logger": False, "enable_checkpointing": False, "use_distributed_sampler": False}
+    task = Triplet.load_from_checkpoint(folder / "lesion2vec")
+    trainer = pl.Trainer(accelerator="cpu", devices=2, strategy="ddp", **options)
+    (scores,) = trainer.test(task, FrameDataModule(**task.origin.settings), verbose=False)
+    if trainer.is_global_zero:
+        (folder / "two.json").write_text(json.dumps(scores))
     for name in TASKS:
         task, *batch = task_and_batch(name)
-        options = {"logger": False, "enable_checkpointing": False, "use_distributed_sampler": False}
         trainer = pl.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_steps=1, **options)
         trainer.fit(Step(task, folder / f"{name}.pt"), torch.utils.data.DataLoader([batch], batch_size=None))

@@ -97,7 +97,9 @@ class _Test:
         outputs = predictor.run_files(data.frames["file"].tolist())
         for line in self._remarks(model_folder(run)):
             note(line)
-        about = data.frames.assign(fold="" if data.fold is None else str(data.fold))
+        about = data.frames.assign(
+            label=data.labels.present_texts(predictor.classes), fold="" if data.fold is None else str(data.fold)
+        )
         predictions = Predictions(
             classes=predictor.classes,
             frames=about[["path", "label", "fold", "group"]].reset_index(drop=True),

@@ -5,19 +5,23 @@ import pandas as pd
 import pytest
 
 from tests.helpers import tree
+from wce_lightning.data.labels.labelled_frames import LabelledFrames
 from wce_lightning.data.sampling.thinning import ThinnedBatches, Thinning
-from wce_lightning.data.sources import read_frames
-from wce_lightning.data.splits.multilabel_fold import read_labelled
+from wce_lightning.data.sources import read_frames, read_table
 from wce_lightning.errors import InputError
 
 LABELS = "Galar_labels_and_metadata/Labels"
 
 
+def read_labelled(root, columns=None, **options):
+    return LabelledFrames.of(read_table(root, columns), several_labels=True, **options)
+
+
 def marks(root, **options):
     """Each output's marks, frame by frame."""
-    labels = read_labelled(root, **options)[1]
-    classes = labels.outputs()
-    return dict(zip(classes.names, labels.marks(classes).T.tolist(), strict=True))
+    data = read_labelled(root, **options)
+    classes = data.classes()
+    return dict(zip(classes.names, data.labels.marks(classes).T.tolist(), strict=True))
 
 
 def manifest(folder, text):
@@ -59,7 +63,7 @@ def test_galar_whole_with_view_quality_unknown_where_a_study_never_marks_it(tmp_
         ("stomach", [1, 0, -1]),
         ("colon", [0, 1, -1]),
     ]
-    assert read_labelled(tmp_path)[1].outputs().roles == ("lesion", "poor_view", "landmark", "lesion", *["section"] * 2)
+    assert read_labelled(tmp_path).classes().roles == ("lesion", "poor_view", "landmark", "lesion", *["section"] * 2)
 
 
 def test_galar_names_the_studies_that_it_leaves_out(tmp_path):
@@ -105,7 +109,7 @@ def test_a_label_that_one_of_two_joined_sets_never_uses_is_unknown_there(tmp_pat
 def test_the_label_map_merges_and_drops_labels_but_keeps_frames(tmp_path):
     file = manifest(tmp_path, "path,label\na.png,fresh;old?\nb.png,old?;dirt\nc.png,dirt\n")
     assert marks(file, label_map={"Fresh": "blood", "old": "blood", "*": None}) == {"blood": [1, -1, 0]}
-    with pytest.raises(InputError, match=r"data\.roles names mud, but the labels are dirt, fresh, old"):
+    with pytest.raises(InputError, match=r"data\.roles names mud, but the classes are dirt, fresh, old"):
         marks(file, roles={"mud": "poor_view"})
 
 

@@ -1,26 +1,32 @@
 """Validation groups, splits that are kept, and splits with nothing held out."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 
+from tests.data.splits.folds import make_fold
 from tests.helpers import picture, read_csv, save
 from wce_lightning.data.sources import read_frames
 from wce_lightning.data.splits import groups
-from wce_lightning.data.splits.fold import make_fold
-from wce_lightning.data.splits.plan import SplitPlan, assign_folds, assign_roles
+from wce_lightning.data.splits.plan import SplitPlan
 from wce_lightning.data.splits.validation_groups import cover_classes
 from wce_lightning.data.table import frame_table
 from wce_lightning.errors import InputError
 
 
-def without_files(**columns):
-    """A table that a split can be made of, though its frames do not exist."""
-    rows = pd.DataFrame(columns)
-    table = frame_table("/", rows.assign(path=rows.index))
-    return replace(table, frames=table.frames.assign(digest=rows.index, key=rows.index))
+@pytest.fixture
+def without_files(monkeypatch):
+    """Makes tables that can be split, though their frames do not exist."""
+
+    def table(**columns):
+        monkeypatch.setattr(
+            "wce_lightning.data.splits.fold.with_identity",
+            lambda rows, **_: rows.assign(digest=rows.index, key=rows.index),
+        )
+        rows = pd.DataFrame(columns)
+        return frame_table("/", rows.assign(path=rows.index))
+
+    return table
 
 
 def test_validation_covers_each_class_that_has_two_groups():
@@ -34,15 +40,11 @@ def test_validation_covers_each_class_that_has_two_groups():
         assert not set(names[held]) & set(names[~held])
 
 
-def test_an_earlier_runs_validation_groups_are_found_again():
+def test_an_earlier_runs_held_out_frames_are_taken_over(without_files):
     table = without_files(label=np.repeat(list("aaaaabbbb"), 5), patient=np.repeat(range(9), 5))
-    fold, found = make_fold(table, SplitPlan()), groups.find_groups(table.frames, None)
-    folds = assign_folds(table.frames, found, SplitPlan())
-    plain = assign_roles(table.frames["label"].to_numpy(), folds, 1, found, SplitPlan(), cover=False)
-    before = replace(fold, frames=fold.frames.assign(role=plain))
-    assert before.lacking("val") and not fold.lacking("val") and np.array_equal(before.rows("test"), fold.rows("test"))
-    for run in (before, fold):
-        assert make_fold(table, SplitPlan(), earlier=run.fingerprints["split"]).fingerprints == run.fingerprints
+    before, fold = make_fold(table, SplitPlan(seed=3)), make_fold(table, SplitPlan())
+    held_out, names = ({role: before.column(name, role) for role in ("val", "test")} for name in ("key", "group"))
+    assert fold.fingerprints != before.fingerprints == fold.as_before(held_out, names).fingerprints
 
 
 @pytest.fixture
@@ -71,7 +73,7 @@ def test_a_split_that_is_set_aside_or_partly_checked_says_so(rows, tmp_path):
 
 @pytest.mark.parametrize("kind", ["grouped", "official", "random"])
 @pytest.mark.parametrize(("test", "val"), [(0, 0), (0, 0.1), (None, 0)])
-def test_nothing_need_be_held_out(kind, test, val):
+def test_nothing_need_be_held_out(kind, test, val, without_files):
     parts = np.repeat(["train"] * 8 + ["val", "test"], 4)
     table = without_files(label=list("ab") * 20, patient=np.repeat(range(10), 4), fold=parts)
     fold = make_fold(table, SplitPlan(kind, test_fraction=test, val_fraction=val))
@@ -102,7 +104,7 @@ def test_a_kept_split_holds_out_the_same_frames(frames, tmp_path):
     assert make_fold(read_frames(frames), SplitPlan(seed=5), keep=run).fingerprints == before.fingerprints
 
 
-def test_a_kept_split_says_what_is_gone(frames, rows, tmp_path):
+def test_a_kept_split_says_what_is_gone(frames, rows, tmp_path, without_files):
     before = make_fold(read_frames(frames), SplitPlan())
     run = write_split(before, tmp_path / "run")
     rows.drop(before.rows("test")[:2]).to_csv(tmp_path / "m.csv", index=False)
@@ -113,7 +115,7 @@ def test_a_kept_split_says_what_is_gone(frames, rows, tmp_path):
         make_fold(without_files(label=list("abab"), patient=range(4)), SplitPlan(), keep=run)
 
 
-def test_too_many_frames_without_ids_are_refused_before_any_is_read(monkeypatch):
+def test_too_many_frames_without_ids_are_refused_before_any_is_read(monkeypatch, without_files):
     monkeypatch.setattr(groups, "MAX_FRAMES", 19)
     table = frame_table("/", pd.DataFrame({"path": range(20), "label": list("ab") * 10}))
     with pytest.raises(InputError, match=r"20 frames name no patient or video.* at most 19"):

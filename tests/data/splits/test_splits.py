@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.data.splits.folds import make_fold
 from tests.helpers import picture, read_csv, save
 from wce_lightning.data.sources import read_frames
-from wce_lightning.data.splits.fold import make_fold
 from wce_lightning.data.splits.groups import find_groups
 from wce_lightning.data.splits.plan import SplitPlan, assign_folds, assign_roles, fold_numbers
 from wce_lightning.data.table import frame_table

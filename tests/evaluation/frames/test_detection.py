@@ -7,9 +7,12 @@ from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics as sk
 
+from tests import made_predictions
+from wce_lightning.calibration import Calibration
+from wce_lightning.classes import Classes
 from wce_lightning.errors import InputError
-from wce_lightning.evaluation.frames.summary import summarise
-from wce_lightning.operating_point import caution, fit_operating, sensitivity_at, threshold_for
+from wce_lightning.evaluation.frames.scoring import score
+from wce_lightning.operating_point import OperatingCurve
 
 CLASSES, ROLES = ["N", "pylorus", "ulcer", "polyp"], {"pylorus": "landmark"}
 
@@ -29,36 +32,49 @@ def predictions(seed=0, size=900, folds=1):
     )
 
 
+def threshold_for(curve, sensitivity=None):
+    return Calibration(curve=curve).at(sensitivity).threshold
+
+
 def sides(rows):
     return (rows["p_ulcer"] + rows["p_polyp"]).to_numpy(), ~rows["label"].isin(["N", "pylorus"]).to_numpy()
 
 
 def fitted(rows):
-    return fit_operating(*sides(rows), rows["group"].to_numpy(), "validation frames")
+    return OperatingCurve.fit(*sides(rows), rows["group"].to_numpy(), "validation frames")
 
 
 def summary(rows, operating=None):
-    result = summarise(rows, CLASSES, dict.fromkeys(rows["fold"], 1.0), ROLES, operating, "patient")
+    about = {name: rows[name].to_numpy() for name in ("fold", "group")}
+    made = made_predictions.predictions(
+        Classes.of(CLASSES, ROLES),
+        rows.filter(regex="^p_"),
+        rows["label"],
+        calibration=Calibration(curve=operating),
+        unit="patient",
+        **about,
+    )
+    result = score(made.calibrated_out_of_fold() if len(made.folds) > 1 else made)
     return json.loads(json.dumps(result, allow_nan=False))
 
 
 @pytest.mark.parametrize(("count", "target"), [(40, 0.95), (130, 0.95), (200, 0.8)])
 def test_the_threshold_is_the_tolerance_bound(count, target):
     scores = np.random.default_rng(count).random(count)
-    operating = fit_operating(scores, np.ones(count), np.arange(count), "frames")
+    operating = OperatingCurve.fit(scores, np.ones(count), np.arange(count), "frames")
     # The share of all lesions above the k-th lowest of a sample follows a beta distribution.
     sure = [k for k in range(1, count) if stats.beta.sf(target, count + 1 - k, k) >= 0.8]
     assert threshold_for(operating, target) in sorted(scores)[max(0, sure[-1] - 2) : sure[-1]]
-    assert not caution(operating, target)
+    assert not operating.caution(target)
     for threshold in (0, 0.3, scores[0], 1):
-        assert sensitivity_at(operating, threshold) == pytest.approx(np.mean(scores >= threshold))
+        assert operating.sensitivity_at(threshold) == pytest.approx(np.mean(scores >= threshold))
 
 
 def test_thresholds_from_few_patients_hold_on_new_ones():
     rng, groups, reached, plain = np.random.default_rng(0), np.arange(400) % 8, [], []
     for _ in range(200):
         scores = 0.6 * rng.normal(size=8)[groups] + 0.8 * rng.normal(size=400)
-        reached.append(stats.norm.sf(threshold_for(fit_operating(scores, np.ones(400), groups, "frames"))))
+        reached.append(stats.norm.sf(threshold_for(OperatingCurve.fit(scores, np.ones(400), groups, "frames"))))
         plain.append(stats.norm.sf(np.quantile(scores, 0.05)))
     print(f"Reached {np.mean(np.array(reached) >= 0.95)}, by a plain quantile {np.mean(np.array(plain) >= 0.95)}")
     assert np.mean(np.array(reached) >= 0.95) > 0.72 and np.mean(np.array(plain) >= 0.95) < 0.55
@@ -66,14 +82,16 @@ def test_thresholds_from_few_patients_hold_on_new_ones():
 
 def test_one_odd_lesion_among_many_does_not_set_the_threshold():
     scores = np.linspace(0.5, 1, 600)
-    operating = fit_operating(np.append(scores, 0), np.ones(601), np.arange(601) // 100, "frames")
-    assert 0.5 < threshold_for(operating) < np.quantile(scores, 0.02) and "Too few" in caution(operating)
+    operating = OperatingCurve.fit(np.append(scores, 0), np.ones(601), np.arange(601) // 100, "frames")
+    assert 0.5 < threshold_for(operating) < np.quantile(scores, 0.02) and "Too few" in operating.caution(0.95)
 
 
 def test_too_few_lesions_are_named():
-    operating = fit_operating(np.array([0.2, 0.9, 0.4, 0.1]), np.array([1, 1, 1, 0]), np.arange(4), "validation frames")
-    assert threshold_for(operating) == 0.2 and "Too few lesions" in caution(operating)
-    assert fit_operating(np.ones(2), np.zeros(2), np.arange(2), "frames") is None
+    operating = OperatingCurve.fit(
+        np.array([0.2, 0.9, 0.4, 0.1]), np.array([1, 1, 1, 0]), np.arange(4), "validation frames"
+    )
+    assert threshold_for(operating) == 0.2 and "Too few lesions" in operating.caution(0.95)
+    assert OperatingCurve.fit(np.ones(2), np.zeros(2), np.arange(2), "frames") is None
     with pytest.raises(InputError, match=r"such as 0\.95"):
         threshold_for(operating, 95)
 
@@ -84,7 +102,7 @@ def test_lesion_scores_equal_scikit_learns_and_a_plain_loop():
     found, (scores, lesion) = summary(rows, operating), sides(rows)
     point, flags = found["operating_point"], scores >= threshold_for(operating)
     assert [point[name] for name in ("sensitivity", "specificity", "ppv", "npv")] == pytest.approx(
-        [score(lesion, flags, pos_label=side) for score in (sk.recall_score, sk.precision_score) for side in (1, 0)]
+        [rate(lesion, flags, pos_label=side) for rate in (sk.recall_score, sk.precision_score) for side in (1, 0)]
     )
     assert found["lesion_auroc"] == pytest.approx(sk.roc_auc_score(lesion, scores))
     assert found["lesion_average_precision"] == pytest.approx(sk.average_precision_score(lesion, scores), abs=1e-6)
@@ -104,6 +122,7 @@ def test_a_patient_is_found_by_a_lesion_frame_and_cleared_by_no_flag():
     said = {"a": ["ulcer:ulcer", "ulcer:N"], "b": ["ulcer:N", "N:ulcer"], "c": ["N:N", "N:pylorus"], "d": ["N:polyp"]}
     table = [(group, *pair.split(":")) for group, pairs in said.items() for pair in pairs]
     rows = predictions(size=7).assign(**pd.DataFrame(table, columns=["group", "label", "predicted"]))
+    rows[[f"p_{name}" for name in CLASSES]] = (rows["predicted"].to_numpy()[:, None] == np.array(CLASSES)).astype(float)
     expected = {"with_lesions": 2, "without_lesions": 2, "sensitivity": 0.5, "specificity": 0.5}
     assert summary(rows)["by_patient"] == expected
 
@@ -111,8 +130,10 @@ def test_a_patient_is_found_by_a_lesion_frame_and_cleared_by_no_flag():
 def test_a_folds_threshold_never_comes_from_its_own_frames():
     rows = predictions(folds=3)
     point = summary(rows)["operating_point"]
-    assert point["thresholds"] == {fold: threshold_for(fitted(rows[rows["fold"] != fold])) for fold in "123"}
-    assert point["threshold"] == threshold_for(fitted(rows))
+    assert point["thresholds"] == pytest.approx(
+        {fold: threshold_for(fitted(rows[rows["fold"] != fold])) for fold in "123"}
+    )
+    assert point["threshold"] == pytest.approx(threshold_for(fitted(rows)))
     scores, lesion = sides(rows)
     assert point["sensitivity"] == pytest.approx((scores >= rows["fold"].map(point["thresholds"]))[lesion].mean())
 

@@ -3,9 +3,12 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics as sk
 
-from wce_lightning.evaluation.frames.metrics import classification_scores
+from tests.made_predictions import predictions
+from wce_lightning.classes import Classes
+from wce_lightning.evaluation.frames.metrics import BY_CLASS, computed, metric_collection
 from wce_lightning.evaluation.frames.reliability import calibration_error, fit_temperature
-from wce_lightning.evaluation.frames.summary import class_similarity
+from wce_lightning.evaluation.frames.scoring import score
+from wce_lightning.evaluation.frames.similarity import class_similarity
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -17,7 +20,8 @@ def test_scores_equal_scikit_learns():
         labels = rng.integers(rng.integers(1, count + 1), size=size)
         probabilities = softmax(rng.normal(size=(size, count)) + 2 * rng.normal(size=count), 1)
         guess, names = probabilities.argmax(1), list("abcde"[:count])
-        found = classification_scores(labels, probabilities, names)
+        classes, marks = Classes.of(names), np.eye(count, dtype=np.int8)
+        found = computed(metric_collection(classes, BY_CLASS), classes, probabilities, marks[guess], marks[labels])
         expected = {
             "accuracy": sk.accuracy_score(labels, guess),
             "balanced_accuracy": sk.balanced_accuracy_score(labels, guess),
@@ -40,7 +44,7 @@ def test_scores_equal_scikit_learns():
 
 
 def test_a_constant_answer_has_no_correlation():
-    scores = classification_scores(np.array([0] * 9 + [1]), np.tile([0.9, 0.1], (10, 1)), ["N", "ulcer"])
+    scores = score(predictions(["N", "ulcer"], np.tile([0.9, 0.1], (10, 1)), ["N"] * 9 + ["ulcer"]))
     assert (scores["mcc"], scores["kappa"], scores["lesion_or_normal"]) == (0, pytest.approx(0, abs=1e-6), 0.9)
 
 

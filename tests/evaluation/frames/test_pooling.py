@@ -3,27 +3,20 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
-from wce_lightning.evaluation.frames.summary import summarise
-from wce_lightning.reporting.run.results import write_scores
 
 from tests.helpers import read_csv, read_json, refused, relabelled, wce
-from wce_lightning.evaluation.frames.results import pool, pool_seeds
-from wce_lightning.inference.tables import prediction_table
+from tests.made_predictions import pooled, predictions
+from wce_lightning.evaluation.frames.results import pool_seeds
 
 CLASSES = ["inflammatory", "normal", "vascular"]
-ABOUT = {"ms_per_frame": 1, "device": "cpu", "method": "made up", "verdict": "", "leaks": False, "unmatched": {}}
 
 
 def cross_validation(out, rows, truth, skill, seed=0):
     logits = skill * (truth.to_numpy()[:, None] == np.array(CLASSES)) + np.random.default_rng(seed).normal(
         size=(150, 3)
     )
-    table = prediction_table(rows, softmax(logits, 1), CLASSES, group=rows["patient"])
-    table["fold"] = np.where(rows["patient"] < "p06", "1", "2")
-    for fold, part in table.groupby("fold"):
-        metrics = summarise(part, CLASSES, {fold: 1.0}, unit="patient") | ABOUT | {"split": f"made up, fold {fold}"}
-        write_scores(out / f"fold-{fold}", part, metrics)
-    return pool(out, [1, 2], []).metrics
+    about = {"path": rows["path"], "group": rows["patient"], "fold": np.where(rows["patient"] < "p06", "1", "2")}
+    return pooled(out, predictions(CLASSES, softmax(logits, 1), rows["label"], unit="patient", **about)).metrics
 
 
 def test_seeds_give_a_spread_that_a_comparison_uses(frames, tmp_path):

@@ -47,7 +47,9 @@ def test_the_evidence_of_a_linear_head_is_each_cells_log_odds(stages):
 def test_a_landmark_is_no_evidence_of_a_lesion():
     model, frames = untrained(stages=3), torch.from_numpy(batch(1))
     opposite = {"inflammatory": "landmark", "normal": "lesion", "vascular": "poor_view"}
-    plain, turned = (Recogniser(replace(model, roles=roles)).evidence(frames) for roles in ({}, opposite))
+    plain, turned = (
+        Recogniser(replace(model, classes=model.classes.with_roles(roles))).evidence(frames) for roles in ({}, opposite)
+    )
     torch.testing.assert_close(turned, -plain)
 
 

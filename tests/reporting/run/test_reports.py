@@ -104,7 +104,7 @@ def test_results_of_the_first_version_are_replaced_but_a_users_figure_is_not(tmp
     assert "report-figures/roc.pdf" in (page := (run / "report.html").read_text()) and "Lesion AUROC" in page
     assert (run / "figures" / "roc.pdf").read_text() == (run / "notes.html").read_text() == "mine"
     before = read_json(run / "metrics.json")
-    assert "has no threshold" in wce("test", run, "--data.root", run.parent / "frames", "--overwrite")
+    assert "No held-out lesions chose" in wce("test", run, "--data.root", run.parent / "frames", "--overwrite")
     after = read_json(run / "metrics.json")
     for name in ("frames", "accuracy", "kappa", "lesion_or_normal", "recall", "groups", "unmatched"):
         assert after[name] == pytest.approx(before[name])

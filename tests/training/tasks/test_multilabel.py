@@ -3,17 +3,20 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from pytorch_lightning import Trainer
 from sklearn.metrics import average_precision_score, f1_score
 from torch.utils.data import DataLoader, TensorDataset
 
 from tests.helpers import fit, fit_args, read_csv, read_json, refused, wce
+from tests.training.bare import trainer
 from wce_lightning.data.phantom_galar import write_galar
-from wce_lightning.data.splits import multilabel_fold
+from wce_lightning.data.sources import read_frames
+from wce_lightning.data.splits import fold
+from wce_lightning.data.table import frame_table
 from wce_lightning.inference.predictor import Predictor
-from wce_lightning.training import multilabel
+from wce_lightning.training.datamodule import split_frames
 from wce_lightning.training.multilabel import MultiLabelDataModule
 from wce_lightning.training.tasks import MultiLabel
 from wce_lightning.vocabulary import SECTIONS
@@ -57,15 +60,18 @@ def test_the_loss_is_that_of_a_plain_loop_over_known_labels():
 
 def test_the_test_scores_follow_from_galars_files_and_the_stored_thresholds(run, galar):
     metrics, table, model = read_json(run / "metrics.json"), read_csv(run / "predictions.csv"), Predictor.load(run)
-    assert metrics["classes"] == model.classes == [*LABELS, *SECTIONS] and model.independent == len(LABELS)
-    assert metrics["thresholds"] == {"1": model.label_thresholds} and metrics["frames"] == 160
+    assert metrics["classes"] == list(model.classes) == [*LABELS, *SECTIONS] and model.classes.independent == len(
+        LABELS
+    )
+    thresholds = dict.fromkeys(LABELS, 0.5) | model.calibration.label_thresholds
+    assert metrics["thresholds"] == {"1": thresholds} and metrics["frames"] == 160
     files = [read_csv(galar / "Galar_labels_and_metadata" / "Labels" / f"{study}.csv") for study in (61, 62)]
     for name in LABELS:
         true, given = np.concatenate([file[name] for file in files]), table[f"p_{name}"]
         assert table[f"true_{name}"].tolist() == true.tolist()
         if true.any():
             assert metrics["average_precision"][name] == pytest.approx(average_precision_score(true, given), abs=1e-3)
-            assert metrics["f1"][name] == pytest.approx(f1_score(true, given >= model.label_thresholds[name]))
+            assert metrics["f1"][name] == pytest.approx(f1_score(true, given >= thresholds[name]))
     assert table[[f"p_{name}" for name in SECTIONS]].sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-5)
 
 
@@ -73,13 +79,16 @@ def test_thresholds_come_from_the_validation_frames(run, galar):
     data, model = MultiLabelDataModule(root=str(galar), split="official", val_fraction=0.2), Predictor.load(run)
     probabilities = model.run_files(data.frames["val"]["file"].tolist()).probabilities
     for name, true, given in zip(LABELS, data.labels["val"].T, probabilities.T, strict=False):
-        chosen = model.label_thresholds[name]
-        assert given.min() - 1e-4 <= chosen <= given[true == 1].max() + 1e-4 if true.any() else chosen == 0.5
+        chosen = model.calibration.label_thresholds.get(name)
+        assert given.min() - 1e-4 <= chosen <= given[true == 1].max() + 1e-4 if true.any() else chosen is None
 
 
 def test_report_predict_and_scan(run, galar, tmp_path):
     wce("report", run, "--out", tmp_path / "report.html")
-    assert "Mean average precision" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    for part in ("Mean average precision", "Lesion specificity", "Weakest class", "Model card", "Reporting checklists"):
+        assert part in page
+    assert f"{read_json(run / 'metrics.json')['operating_point']['specificity']:.3f}" in page
     assert (tmp_path / "figures" / "labels.pdf").exists()
     wce("predict", run, galar / "61", "--out", tmp_path / "p.csv")
     predicted, tested = (
@@ -89,8 +98,6 @@ def test_report_predict_and_scan(run, galar, tmp_path):
     assert "lesion sensitivity of" in wce("scan", run, galar / "61", "--out", tmp_path, "--sensitivity", "0.5")
     events = read_json(tmp_path / "events.json")["videos"][0]["events"]
     assert {name for event in events for name in event["label"]} & set(SECTIONS)
-    assert "each label has a threshold" in refused("report", run, "--out", tmp_path / "r.html", "--sensitivity", "0.9")
-    assert "several labels a frame" in refused("compare", run, "--out", tmp_path / "compared")
 
 
 def test_other_data_is_scored_on_the_labels_that_it_shares(run, galar, tmp_path):
@@ -104,6 +111,26 @@ def test_other_data_is_scored_on_the_labels_that_it_shares(run, galar, tmp_path)
     assert [metrics["unknown"][name] for name in ("ulcer", "polyp", "bubbles", "colon")] == [0, 4, 8, 8]
 
 
+class OwnReader(MultiLabelDataModule):
+    def read(self):
+        table = read_frames(f"{self.root}/manifest.csv")
+        rows = table.frames[["path", "label", "patient", "mask"]]
+        return frame_table(self.root, pd.concat([rows, rows[::3].assign(label="bubbles")]), "mine")
+
+
+def test_a_data_module_with_its_own_reader_is_tested_and_has_its_saliency_scored(frames, tmp_path):
+    data = OwnReader(root=str(frames), image_size=32)
+    fitting = trainer(tmp_path, max_steps=1)
+    fitting.fit(task(data.classes), data)
+    (saved,) = tmp_path.glob("checkpoints/*.ckpt")
+    wce("test", saved, "--out", tmp_path / "tested")
+    metrics = read_json(tmp_path / "tested" / "metrics.json")
+    assert list(metrics["support"].values()) == (data.labels["test"] == 1).sum(0).tolist()
+    assert metrics["split"].startswith("mine") and metrics["support"]["bubbles"] == 10
+    wce("saliency", saved, "--out", tmp_path / "maps")
+    assert read_json(tmp_path / "maps" / "saliency-test.json")["frames"] == 20
+
+
 def test_a_task_and_data_for_different_kinds_of_label_are_refused(galar, tmp_path):
     for experiments, flags in (
         ("multilabel", ["--model", "wce_lightning.training.tasks.OneStage"]),
@@ -115,23 +142,21 @@ def test_a_task_and_data_for_different_kinds_of_label_are_refused(galar, tmp_pat
 def test_a_plain_trainer_fits_it_on_a_users_own_batches(tmp_path):
     marks = torch.tensor([[1, 0, 1, 0], [0, -1, 0, 1]] * 4)
     loader = DataLoader(TensorDataset(torch.rand(8, 3, 32, 32, generator=torch.Generator().manual_seed(0)), marks), 4)
-    trainer = Trainer(
-        accelerator="cpu", max_epochs=1, logger=False, default_root_dir=tmp_path, enable_progress_bar=False
-    )
-    trainer.fit(task(["ulcer", "dirt", "stomach", "colon"], class_weights=0.5), loader, loader)
-    saved = trainer.checkpoint_callback.best_model_path
-    assert Predictor.load(saved).label_thresholds["dirt"] == 0.5
-    assert MultiLabel.load_from_checkpoint(saved).network.architecture.independent == 2
+    fitting = trainer(tmp_path, max_epochs=1)
+    fitting.fit(task(["ulcer", "dirt", "stomach", "colon"], class_weights=0.5), loader, loader)
+    saved = fitting.checkpoint_callback.best_model_path
+    assert list(Predictor.load(saved).calibration.label_thresholds) == ["ulcer"]
+    assert MultiLabel.load_from_checkpoint(saved).classes.independent == 2
 
 
 @pytest.mark.slow
 def test_large_data_is_neither_read_nor_cached_and_is_found_again_after_a_move(galar, tmp_path, monkeypatch):
-    for module in (multilabel, multilabel_fold):
+    for module in (split_frames, fold):
         monkeypatch.setattr(module, "MAX_FRAMES", 100)
     data = MultiLabelDataModule(root=str(galar), val_frames=30)
     data.setup("fit")
     assert data.cache("train").stored == 0 and len(data.labels["val"]) == 30
-    assert data.validation_weights.min() >= 1
+    assert data.info().validation_weights.min() >= 1
     fit("multilabel", tmp_path / "run", "--data.root", galar, *SHORT, "--data.val_frames", "30")
     moved = shutil.copytree(galar, tmp_path / "moved")
     wce("test", tmp_path / "run", "--data.root", moved)
@@ -148,7 +173,7 @@ def test_cross_validation_pools_folds_and_gives_a_final_model_its_thresholds(gal
     final = ["--data.test_fraction", "0", "--data.val_fraction", "0", "--model.calibration", tmp_path / "cv"]
     assert "may not hold" not in fit("multilabel", tmp_path / "final", *settings, *final)
     table = read_csv(tmp_path / "cv" / "predictions.csv")
-    for name, chosen in Predictor.load(tmp_path / "final").label_thresholds.items():
+    for name, chosen in Predictor.load(tmp_path / "final").calibration.label_thresholds.items():
         true, given = table[f"true_{name}"].to_numpy(), table[f"p_{name}"].to_numpy()
         calls = given >= given[true == 1][:, None]
         best = (2 * calls @ true / (calls.sum(1) + true.sum())).max()
@@ -159,6 +184,6 @@ def test_cross_validation_pools_folds_and_gives_a_final_model_its_thresholds(gal
 def test_an_export_keeps_the_labels_and_their_thresholds(run, galar, tmp_path):
     wce("export", run, "--out", tmp_path / "model.onnx")
     ours, exported = Predictor.load(run), Predictor.load(tmp_path / "model.onnx")
-    assert (exported.independent, exported.label_thresholds) == (ours.independent, ours.label_thresholds)
+    assert (exported.classes, exported.calibration) == (ours.classes, ours.calibration)
     files = sorted(map(str, (galar / "61").iterdir()))[:8]
     assert exported.run_files(files).probabilities == pytest.approx(ours.run_files(files).probabilities, abs=1e-3)

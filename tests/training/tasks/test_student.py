@@ -65,7 +65,7 @@ def test_a_student_learns_from_unlabelled_frames_and_keeps_the_split(archive, tm
 def test_the_loss_is_the_divergence_from_the_teacher_plus_that_of_the_labels():
     data, teacher = module(), load_model(TEACHER)
     task = Student(teacher=TEACHER, classes=data.classes, rotations=1, softening=3, label_weight=0.2, **SMALL)
-    task.prepare(data)
+    task.prepare(data.info())
     torch.nn.init.normal_(task.eval().network.classifier.weight)
     frames = torch.from_numpy(np.stack([picture(seed, size=32) for seed in range(3)]))
     terms, logits = task.losses(frames[:, None], torch.tensor([2, -1, 0])), task(frames).logits

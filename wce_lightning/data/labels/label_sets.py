@@ -70,6 +70,12 @@ class LabelSets:
         lists = ([*sorted(one.present), *(f"{name}?" for name in sorted(one.unknown))] for one in self.sets)
         return np.array([";".join(names) for names in lists], object)[self.kinds]
 
+    def present_texts(self, classes: Classes) -> np.ndarray:
+        """Return the labels that each frame has, joined by `;`: first those among `classes`, in their order."""
+        place = {name: number for number, name in enumerate(classes)}
+        lists = (sorted(one.present, key=lambda name: (place.get(name, len(place)), name)) for one in self.sets)
+        return np.array([";".join(names) for names in lists], object)[self.kinds]
+
     def _row(self, judged: Judged, classes: Classes) -> np.ndarray:
         present, absent = (np.array([name in names for name in classes.names]) for names in judged[:2])
         if any(self.roles[name] == "normal" and plain_name(name) != GOOD_VIEW for name in judged.present):

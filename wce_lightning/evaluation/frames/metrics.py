@@ -149,10 +149,11 @@ def computed(
     truth = torch.tensor(marks)
     preds = torch.tensor(probabilities, dtype=torch.float64)
     metrics.update(preds=preds, target=truth.argmax(1), calls=torch.tensor(calls), marks=truth)
-    return {
-        name: dict(zip(classes, map(defined, value), strict=True)) if value.ndim else defined(value)
-        for name, value in metrics.compute().items()
-    }
+    values: dict[str, Any] = {}
+    for name, value in metrics.compute().items():
+        by_class = value.ndim or name in BY_CLASS  # torchmetrics squeezes the values of a single label
+        values[name] = dict(zip(classes, map(defined, value.flatten()), strict=True)) if by_class else defined(value)
+    return values
 
 
 def metric_key(name: str) -> str:

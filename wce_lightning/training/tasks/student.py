@@ -35,7 +35,7 @@ class _Teacher:
     def __call__(self, frames: Tensor) -> Tensor:
         if self.columns.device != frames.device:
             self.recogniser, self.columns = self.recogniser.to(frames.device), self.columns.to(frames.device)
-        probabilities: Tensor = self.recogniser(_resized(frames, self.size))[0]
+        probabilities: Tensor = self.recogniser.outputs(_resized(frames, self.size))["probabilities"]
         return probabilities[:, self.columns].float()
 
 
