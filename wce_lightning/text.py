@@ -1,7 +1,12 @@
 """Keeping users' class and file names literal in formats that would interpret them."""
 
 import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 from urllib.parse import quote
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FORMULA_START = ("=", "+", "-", "@")
 _LATEX = {
@@ -31,6 +36,23 @@ def cell(text: str) -> str:
 def uncell(text: str) -> str:
     """Remove the apostrophe that `cell` added."""
     return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_START) else text
+
+
+def as_cells(table: "pd.DataFrame") -> "pd.DataFrame":
+    """Return a table with `cell` applied to all its text."""
+    return _with_texts_changed(table, cell)
+
+
+def from_cells(table: "pd.DataFrame") -> "pd.DataFrame":
+    """Undo `as_cells`."""
+    return _with_texts_changed(table, uncell)
+
+
+def _with_texts_changed(table: "pd.DataFrame", change: Callable[[str], str]) -> "pd.DataFrame":
+    columns = table.select_dtypes(exclude=["number", "bool"])
+    return table.assign(
+        **{name: columns[name].map(lambda one: change(one) if isinstance(one, str) else one) for name in columns}
+    )
 
 
 def one_line(text: str) -> str:

@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 
 import wce_lightning as wce
-from tests.helpers import read_csv
+from tests.helpers import picture, read_csv
 from tests.untrained import CLASSES, STORED
 from wce_lightning.errors import InputError
 
@@ -60,3 +60,15 @@ def test_devices_and_precisions(model):
     for name, options in (("run", {"device": "cuda:99"}), ("model.onnx", {"device": "tpu"})):
         with pytest.raises(InputError, match="--device"):
             wce.load(STORED / name, **options)
+
+
+def test_a_generator_may_fill_the_same_array_again(model):
+    frames = [picture(seed) for seed in range(3)]
+
+    def reusing():
+        buffer = np.empty_like(frames[0])
+        for frame in frames:
+            buffer[:] = frame
+            yield buffer
+
+    assert model.predict(reusing()).equals(model.predict(frames))

@@ -9,6 +9,7 @@ from tests.untrained import cross_validation, untrained
 from wce_lightning.data.sources.public.capsule_vision import CLASSES
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.operating_point import OperatingCurve
+from wce_lightning.runs import testing
 
 
 def hospital(folder, **classes):
@@ -91,3 +92,17 @@ def test_a_capsule_vision_submission(runs, tmp_path):
     assert (row[0].value, row[0].data_type, row[-1].value) == ("=1+1.jpg", "s", expected["predicted"])
     assert [cell.value for cell in row[1:-1]] == pytest.approx([expected[f"p_{name}"] for name in CLASSES])
     assert "exactly the classes" in refused("predict", runs("ce"), frame, "--submission", "--out", out, "--overwrite")
+
+
+def test_new_frames_of_a_patient_that_the_model_knows_are_left_out_and_counted(runs, frames, tmp_path):
+    split = read_csv(runs("ce") / "split.csv")
+    trained, validated, tested = (split[split["role"] == role].iloc[0] for role in ("train", "val", "test"))
+    patients = [trained["group"].upper(), validated["group"], tested["group"], "new", "renamed"]
+    rows = [(save(tmp_path / f"{n}.png", picture(500 + n)), "normal", name) for n, name in enumerate(patients)]
+    rows.append((frames / trained["path"], "normal", "renamed"))
+    pd.DataFrame(rows, columns=["path", "label", "patient"]).to_csv(tmp_path / "m.csv", index=False)
+    for new_patients, kept in ((False, patients[2:4]), (True, patients[:4])):
+        out = tmp_path / str(new_patients)
+        _, scores = testing.test_run(runs("ce"), root=str(tmp_path / "m.csv"), new_patients=new_patients, out=out)
+        assert read_csv(out / "predictions.csv")["group"].tolist() == kept
+        assert scores.metrics["left_out"] == 6 - len(kept)

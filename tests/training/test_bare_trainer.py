@@ -118,8 +118,12 @@ def test_a_data_modules_loaders_bring_its_split_along(tmp_path):
     task = tasks.CrossEntropy(classes=data.classes, **SMALL)
     trainer(tmp_path, max_steps=1).fit(task, data.train_dataloader(), data.val_dataloader())
     assert task.origin.fingerprints == data.fold.fingerprints
-    with pytest.warns(UserWarning, match="This test leaks"):
-        trainer(tmp_path).test(task, module(fold=next(iter(set(data.fold.numbers) - {1}))))
+    trained = set(data.frames["train"]["group"])
+    other = next(
+        one for one in (module(fold=fold) for fold in data.fold.numbers) if set(one.frames["test"]["group"]) <= trained
+    )
+    with pytest.raises(InputError, match="trained on all of these test frames"):
+        trainer(tmp_path).test(task, other)
 
 
 def test_test_frames_are_opened_only_to_test(monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.special import log_softmax
 
-from tests.helpers import fit, fit_args, read_csv, read_json, refused, relabelled, wce
+from tests.helpers import FIXTURES, fit, fit_args, read_csv, read_json, refused, relabelled, wce
 from tests.training.bare import FORMAT_1
 from wce_lightning.inference.checkpoint import load_model
 
@@ -29,16 +29,28 @@ def test_a_run_hands_on_its_encoder_whitening_and_rows_of_the_same_class(frames,
     assert set(old.origin.seen.tolist()) < set(new.origin.seen.tolist())
 
 
-def test_frames_that_the_earlier_run_trained_on_are_a_leak_also_after_resuming(tmp_path):
-    before = read_csv(EARLIER / "split.csv").query("role == 'train'")["path"]
+def test_patients_that_the_earlier_run_trained_on_are_left_out_also_after_resuming(tmp_path):
+    before = read_csv(EARLIER / "split.csv").query("role == 'train'")["group"]
     settings = ["--data.root", FRAMES, "--data.test_fraction", 0.6, "--model.weights", EARLIER]
     printed = fit("fast", tmp_path, *settings, "--trainer.max_epochs", 1)
-    leaked = read_csv(tmp_path / "split.csv").query("role == 'test'")["path"].isin(before).sum()
-    assert leaked and f"trained on {leaked} of its" in printed
+    tested = read_csv(tmp_path / "split.csv").query("role == 'test'")
+    seen = tested["group"].isin(before)
+    assert 0 < seen.sum() < len(seen) and f"{seen.sum()} of the {len(seen)} test frames are left out" in printed
     wce("fit", "--out", tmp_path, "--resume", "--trainer.max_epochs", 2)
     wce("test", tmp_path)
     metrics = read_json(tmp_path / "metrics.json")
-    assert metrics["leaks"] and f"trained on {leaked} of its" in metrics["verdict"]
+    assert read_csv(tmp_path / "predictions.csv")["path"].tolist() == tested["path"][~seen].tolist()
+    assert not metrics["leaks"] and metrics["left_out"] == seen.sum()
+
+
+def test_a_borrowed_threshold_never_comes_from_the_runs_own_test_frames(tmp_path):
+    folds = FIXTURES / "format-2" / "cv"
+    fit("ce", tmp_path, "--data.root", FIXTURES / "format-2" / "frames", "--model.calibration", folds)
+    tested = read_csv(tmp_path / "split.csv").query("role == 'test'")["group"]
+    lesions = read_csv(folds / "predictions.csv").query("label != 'normal'")
+    others = lesions[~lesions["group"].isin(tested)]
+    assert len(others) < len(lesions)
+    assert load_model(tmp_path).calibration.curve.thresholds == pytest.approx(sorted(1 - others["p_normal"]), abs=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
+
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.console import note
 from wce_lightning.errors import InputError
 from wce_lightning.inference.adaptation.enrolment import enrol, read_examples
-from wce_lightning.inference.checkpoint import checkpoint_path, load_model, load_origin
+from wce_lightning.inference.checkpoint import checkpoint_path, examples_table, load_model, load_origin
+from wce_lightning.storage.files import write_csv
 from wce_lightning.storage.owned_files import claim_file
+from wce_lightning.text import as_cells
+
+_COLUMNS = ["digest", "path"]
 
 
 def enroll(model: PathLike, examples: PathLike, *, out: PathLike, overwrite: bool = False) -> Path:
@@ -23,15 +29,18 @@ def enroll(model: PathLike, examples: PathLike, *, out: PathLike, overwrite: boo
     if out.suffix != ".ckpt" or out.resolve() == checkpoint_path(model).resolve():
         raise InputError(f"--out is {out}. Name a .ckpt file other than the model itself.")
     claim_file(out, overwrite=overwrite, ours=_is_enrolled)
+    claim_file(examples_table(out), overwrite=overwrite, ours=_is_examples_table)
     table = read_examples(Path(examples).expanduser().resolve())
     for line in table.notes:
         note(line)
     trained = load_model(model)
-    enrol(trained, table.frames, table.roles).save(out)
+    enrolled = enrol(trained, table.frames, table.roles)
+    enrolled.save(out)
+    write_csv(examples_table(out), as_cells(pd.DataFrame(enrolled.example_names.items(), columns=_COLUMNS)))
     if trained.calibration.curve:
         note("Enrolling changes the lesion scores, so the new model has no operating point.")
     counts = ", ".join(f"{count:,} of {name}" for name, count in table.frames["label"].value_counts().items())
-    print(f"Enrolled {counts}. Saved {out}.")
+    print(f"Enrolled {counts}. Saved {out}. {examples_table(out).name} names its examples, and need not be shared.")
     return out
 
 
@@ -39,6 +48,12 @@ def _is_enrolled(file: Path) -> bool:
     """A run's own checkpoint never is."""
     with suppress(InputError):
         return bool(load_origin(file).enrolled)
+    return False
+
+
+def _is_examples_table(file: Path) -> bool:
+    with suppress(ValueError):
+        return list(pd.read_csv(file, nrows=0)) == _COLUMNS
     return False
 
 

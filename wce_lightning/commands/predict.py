@@ -15,7 +15,7 @@ from wce_lightning.inference.submission import is_submission, submission_names, 
 from wce_lightning.inference.tables import is_output_table, output_table
 from wce_lightning.storage.files import write_csv
 from wce_lightning.storage.owned_files import OwnedFiles, claim_file
-from wce_lightning.text import counted
+from wce_lightning.text import as_cells, counted
 
 NONE_OF_THESE = "none of these"
 
@@ -81,7 +81,7 @@ def predict(
         if submission:
             write_submission(out, submitted, outputs.probabilities[:, order])
         else:
-            write_csv(out, table)
+            write_csv(out, as_cells(table))
     _summarise(table, predictor, out)
     if heatmaps:
         print(f"Wrote their heatmaps to {heatmaps}.")

@@ -22,7 +22,7 @@ def report(
     Args:
         folder: A tested run, or the folder of `wce cv`.
         out: The file to write. By default, report.html in that folder.
-        no_frames: Leave out every frame, file name and patient id, for sharing.
+        no_frames: Leave out every picture of a frame. A report never holds a file name or a patient's id.
         sensitivity: Show the threshold for this share of lesions, in place of the one that was tested.
         threshold: Show the scores at this lesion score instead.
         overwrite: Replace an existing file.

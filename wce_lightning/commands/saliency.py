@@ -81,7 +81,7 @@ def _all_frames(export: PathLike, root: Sequence[str] | None) -> HeldOut:
         )
     data = LabelledFrames.of(read_table(root))
     frames = with_identity(data.table.frames)
-    held = HeldOut.of_other_data(data, frames, np.ones(len(frames), bool), verdict="")
+    held = HeldOut.of_other_data(data, frames, verdict="")
     unchecked = "An export does not know its training frames, so any that are in this set are not left out."
     return replace(held, split=f"{data.table.layout}, all frames", notes=(*held.notes, unchecked))
 

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -21,7 +23,11 @@ from wce_lightning.models.saliency import SaliencyAugmentor
 from wce_lightning.models.weight_files import check_archive
 from wce_lightning.storage.files import digest
 from wce_lightning.storage.migrations.checkpoints import migrated_checkpoint
-from wce_lightning.storage.run_folder import CHECKPOINT
+from wce_lightning.storage.private import with_paths
+from wce_lightning.storage.run_folder import CHECKPOINT, SPLIT
+from wce_lightning.text import uncell
+
+ARGUMENTS = ("hyper_parameters", "datamodule_hyper_parameters")  # Lightning's keys
 
 
 def checkpoint_path(model: str | Path) -> Path:
@@ -72,7 +78,16 @@ def read_checkpoint(model: str | Path) -> dict[str, Any]:
             f"{path} was not written by wce-lightning. To start from a backbone's weights, use --model.weights."
         )
     with _as_written(path):
-        return migrated_checkpoint(dict(content), path)
+        return opened(dict(content), path)
+
+
+def opened(content: dict[str, Any], file: Path | None = None) -> dict[str, Any]:
+    """Return a checkpoint's content in today's format, with the local paths that this machine knows."""
+    content = migrated_checkpoint(content, file)
+    for record in content["wce"].get("members", [content["wce"]]):
+        record["origin"]["settings"] = with_paths(record["origin"]["settings"], file)
+        record["built_by"] = with_paths(record["built_by"], file)
+    return content | {key: with_paths(content[key], file) for key in ARGUMENTS if key in content}
 
 
 def load_model(model: str | Path) -> TrainedModel:
@@ -82,7 +97,15 @@ def load_model(model: str | Path) -> TrainedModel:
         return joined([load_model(run) for run in member_runs(path)], str(path), pooled_calibration(path))
     content = read_checkpoint(path)
     with _as_written(path):
-        return _from_record(content["wce"], _under(content["state_dict"], PREFIX), str(checkpoint_path(path)))
+        loaded = _from_record(content["wce"], _under(content["state_dict"], PREFIX), str(checkpoint_path(path)))
+    if loaded.gallery is None:
+        return loaded
+    return replace(loaded, example_names={**_example_names(checkpoint_path(path)), **loaded.example_names})
+
+
+def examples_table(checkpoint: Path) -> Path:
+    """Return the table that names a model's examples: its run's `split.csv`, or a file named after the checkpoint."""
+    return checkpoint.with_name(SPLIT) if checkpoint.name == CHECKPOINT else checkpoint.with_suffix(".examples.csv")
 
 
 def load_origin(model: str | Path) -> Origin:
@@ -106,6 +129,13 @@ def load_augmentor(model: str | Path) -> SaliencyAugmentor | None:
         augmentor = SaliencyAugmentor(**{key: one for key, one in content["wce"]["augmentor"].items() if key != "hub"})
         augmentor.load_state_dict(_under(content["state_dict"], "augmentor."))
     return augmentor.eval()
+
+
+def _example_names(checkpoint: Path) -> dict[str, str]:
+    with suppress(OSError, ValueError):  # a checkpoint also works alone, and then points to examples by their ids
+        table = pd.read_csv(examples_table(checkpoint), usecols=["digest", "path"], dtype=str, keep_default_na=False)
+        return dict(zip(table["digest"], map(uncell, table["path"]), strict=True))
+    return {}
 
 
 def _from_record(record: Mapping[str, Any], weights: Mapping[str, Tensor], name: str) -> TrainedModel:

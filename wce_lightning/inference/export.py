@@ -111,7 +111,7 @@ def finished(graph: onnx.ModelProto, model: TrainedModel) -> bytes:
         "preprocessing": asdict(model.preprocessing),
         "calibration": model.calibration.record(),
         "lesion_threshold": model.calibration.threshold,  # for other programs, which cannot read it off the curve
-        "examples": model.gallery.names if model.gallery else [],
+        "examples": model.gallery.ids if model.gallery else [],
         "seal": UNSEALED,
     }
     onnx.helper.set_model_props(result, {RECORD_KEY: json.dumps(record)})

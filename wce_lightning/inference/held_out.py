@@ -11,18 +11,23 @@ import pandas as pd
 from wce_lightning.classes import Classes, by_class, require_known_roles
 from wce_lightning.data.frames.identity import BY_NAME, with_identity
 from wce_lightning.data.frames.lookalikes import thumbnails
-from wce_lightning.data.labels.label_matrix import PRESENT
+from wce_lightning.data.labels.label_matrix import UNKNOWN
 from wce_lightning.data.labels.label_sets import LabelSets
 from wce_lightning.data.labels.labelled_frames import LabelledFrames
 from wce_lightning.data.sources import read_table
 from wce_lightning.data.sources.own_readers import read_as_trained
-from wce_lightning.data.splits.groups import find_groups
+from wce_lightning.data.splits.groups import find_groups, recorded_groups
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.inference.origin import Origin
+from wce_lightning.inference.recordings import from_recordings, recordings_of
 from wce_lightning.inference.trained_model import TrainedModel
+from wce_lightning.storage.private import is_pseudonym
+from wce_lightning.text import counted
 
 Roots = str | Sequence[str] | None
 Renaming = Mapping[str, str | None] | None
+_SAME_IDS = "If those ids stand for other people in this data, add --data.new_patients."
+_USE_ITS_SPLIT = "To be tested on more, train with --data.keep_split set to the run that it started from."
 
 
 @dataclass(frozen=True)
@@ -40,22 +45,34 @@ class HeldOut:
     titles: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of_other_data(cls, data: LabelledFrames, frames: pd.DataFrame, new: np.ndarray, verdict: str) -> Self:
-        """Group the `new` ones of `frames`, which are those of `data` with their identities."""
-        frames, notes = frames[new], list(data.table.notes)
-        if seen := int((~new).sum()):
-            notes.append(f"{seen:,} frames that the model trained or validated on are left out.")
+    def of_other_data(cls, data: LabelledFrames, frames: pd.DataFrame, verdict: str) -> Self:
+        """Group `frames`, which are those of `data` with their identities."""
         groups = find_groups(frames, lambda rows: thumbnails(frames["file"].iloc[rows].tolist()))
         return cls(
             frames=frames.assign(group=groups.names),
-            labels=data.labels[new],
+            labels=data.labels,
             fold=None,
             split=f"{data.table.layout}, as other data",
             verdict=verdict,
-            notes=tuple(notes),
-            left_out=seen,
+            notes=data.table.notes,
             stated_roles=data.table.roles,
             titles=data.table.titles,
+        )
+
+    def without(self, known: np.ndarray | pd.Series, which: str, remedy: str = "") -> Self:
+        """Leave out some frames and count them. `which` completes "12 frames ...". Refuse if none would be left."""
+        known = np.asarray(known)
+        if not known.any():
+            return self
+        if known.all():
+            advice = remedy or "Give frames that are new to it."
+            raise InputError(f"The model has seen all of these frames: {len(known):,} frames {which}. {advice}")
+        return replace(
+            self,
+            frames=self.frames[~known],
+            labels=self.labels[~known],
+            notes=(*self.notes, f"{counted(known.sum(), 'frame')} {which}, and are left out. {remedy}".strip()),
+            left_out=self.left_out + int(known.sum()),
         )
 
     @property
@@ -89,7 +106,7 @@ class HeldOut:
         given = by_class(given or {}, [*classes, *others], "data.roles")
         require_known_roles(given)
         roles = classes.as_dict() | {name: self.labels.roles[name] for name in others} | given
-        if not (self.labels.marks(classes) == PRESENT).any():
+        if (self.labels.marks(classes) == UNKNOWN).all():
             # Lesion or normal can still be scored, unless nothing says which of the data's classes is normal.
             guessed = [name for name in others if roles[name] == "lesion" and name not in {*self.stated_roles, *given}]
             if classes.several_labels or not classes.with_roles(roles).tells_lesions or len(guessed) == len(others) > 1:
@@ -104,6 +121,8 @@ class HeldOut:
 def own_data(model: TrainedModel, root: Roots = None, columns: Renaming = None) -> tuple[LabelledFrames, pd.DataFrame]:
     """Read the data that a model was trained on, from `root` if it has moved, and identify its frames."""
     settings = model.origin.settings
+    if not root and any(map(is_pseudonym, np.atleast_1d(settings["root"]).tolist())):
+        raise InputError("A checkpoint holds no path, and this machine does not know its data. Give --data.root.")
     try:
         table = read_as_trained(settings, root, columns)
         data = LabelledFrames.of(table, model.classes.several_labels, settings["label_map"], settings.get("roles"))
@@ -126,11 +145,20 @@ def training_frames(model: TrainedModel, root: Roots = None) -> pd.DataFrame:
 
 
 def held_out(
-    model: TrainedModel, role: str, root: Roots = None, label_map: Renaming = None, columns: Renaming = None
+    model: TrainedModel,
+    role: str,
+    root: Roots = None,
+    label_map: Renaming = None,
+    columns: Renaming = None,
+    new_patients: bool = False,
 ) -> HeldOut:
-    """Return the run's own `val` or `test` frames, wherever they now are, or else all new frames of other data."""
+    """Return the run's own `val` or `test` frames, wherever they now are, or else those of other data.
+
+    Frames and patients that the model has met are left out. `new_patients` says that an id which it knows stands for
+    another person here.
+    """
     try:
-        return _own(model, role, root, label_map, columns)
+        own, others = _own(model, role, root, label_map, columns)
     except InputError as error:
         if not root or (role == "val" and not len(model.origin.held_out.get(role, ()))):
             raise
@@ -138,10 +166,23 @@ def held_out(
             raise InputError(
                 f"{root} does not hold this run's validation frames. Use `wce test` for other data."
             ) from error
-    return _other(model, root, label_map, columns)
+        return _other(model, root, label_map, columns, new_patients)
+
+    origin = model.origin
+    own = own.without(own.frames["digest"].isin(origin.enrolled), "were enrolled")
+    # What the run's own training frames share with these is the split's leak, which its verdict reports.
+    shown = origin.shown_before(others["digest"], own.frames)
+    own = own.without(shown, "or others of their group shaped the starting weights", _USE_ITS_SPLIT)
+    if new_patients or role == "val":
+        return own
+    met = from_recordings(own.frames, set(origin.trained_recordings) - recordings_of(others))
+    return own.without(met, "are of patients or videos that shaped the starting weights", _SAME_IDS)
 
 
-def _own(model: TrainedModel, role: str, root: Roots, label_map: Renaming, columns: Renaming) -> HeldOut:
+def _own(
+    model: TrainedModel, role: str, root: Roots, label_map: Renaming, columns: Renaming
+) -> tuple[HeldOut, pd.DataFrame]:
+    """Return the run's frames of one role, and those of its data that it did not hold out."""
     origin = model.origin
     keys = np.asarray(origin.held_out.get(role, ()))
     if not len(keys):
@@ -159,25 +200,36 @@ def _own(model: TrainedModel, role: str, root: Roots, label_map: Renaming, colum
             f"{lost:,} of the run's {len(keys):,} {role} frames were removed, edited or relabelled. "
             "Restore them, or name the data with --data.root to score it as other data."
         )
-    frames = frames.iloc[rows].assign(group=origin.groups[role])
-    enrolled = frames["digest"].isin(origin.enrolled).to_numpy()
-    own = HeldOut(
-        frames[~enrolled], data.labels[rows[~enrolled]], origin.settings["fold"], origin.split, origin.verdict
-    )
-    if not enrolled.any():
-        return own
-    return replace(own, notes=(f"{enrolled.sum():,} enrolled frames are left out.",), left_out=int(enrolled.sum()))
+    others = frames[~frames["key"].isin(np.concatenate(list(origin.held_out.values())))]
+    tested = frames.iloc[rows].assign(group=origin.group_names(role, recorded_groups(frames)))
+    return HeldOut(tested, data.labels[rows], origin.settings["fold"], origin.split, origin.verdict), others
 
 
-def _other(model: TrainedModel, root: str | Sequence[str], label_map: Renaming, columns: Renaming) -> HeldOut:
-    classes = model.classes
+def _other(
+    model: TrainedModel, root: str | Sequence[str], label_map: Renaming, columns: Renaming, new_patients: bool
+) -> HeldOut:
+    classes, origin = model.classes, model.origin
     data = LabelledFrames.of(read_table(root, columns), classes.several_labels, label_map).spelled_as(classes)
-    frames = _identified(data, model.origin)
-    new = ~frames["digest"].isin(model.origin.known_digests).to_numpy()
-    if not new.any():
-        raise InputError(f"The model has seen all {len(frames):,} frames of {root}. Give frames that are new to it.")
-    verdict = "This is other data than the model's own. Exact copies are left out; patients were not compared."
-    return HeldOut.of_other_data(data, frames, new, verdict)
+    frames = _identified(data, origin)
+    recordings = {*origin.trained_recordings, *origin.validated_recordings}
+    compared = not new_patients and recordings and recordings_of(frames)
+    checked = (
+        "Frames and patients that it has met are left out."
+        if compared
+        else ("Frames that it has met are left out; patients' ids could not be compared.")
+    )
+    other = HeldOut.of_other_data(data, frames, f"This is other data than the model's own. {checked}")
+
+    # A patient is also known by any of their frames, under whichever id.
+    trained_on = other.frames["digest"].isin(np.concatenate([origin.seen, origin.validated]))
+    named = ~other.frames["group"].str.startswith("~")
+    known_patients = set(other.frames["group"][trained_on & named])
+    other = other.without(
+        other.frames["digest"].isin(origin.known_digests), "were trained or validated on, or enrolled"
+    )
+    of_known = "are of patients or videos that the model trained or validated on"
+    other = other.without(other.frames["group"].isin(known_patients), of_known)
+    return other.without(from_recordings(other.frames, recordings), of_known, _SAME_IDS) if compared else other
 
 
 def _identified(data: LabelledFrames, origin: Origin) -> pd.DataFrame:

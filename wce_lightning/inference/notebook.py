@@ -122,7 +122,8 @@ def _each_frame(x: Any, classes: list[str]) -> Iterator[_Frame]:
 
 
 def _in_memory(pixels: Pixels) -> _Frame:
-    return _Frame("", "", lambda: pixels)
+    kept = pixels.copy()  # a generator may fill the same array again
+    return _Frame("", "", lambda: kept)
 
 
 def _checked(array: np.ndarray) -> Pixels:

@@ -1,14 +1,17 @@
 """The data that a model was trained on, and what that means for a test of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from wce_lightning.data.preprocessing import Preprocessing
+from wce_lightning.storage.private import pseudonym, without_paths
 
 
 @dataclass(frozen=True)
@@ -18,13 +21,15 @@ class Origin:
     settings: dict[str, Any]  # the arguments that choose the frames, the split and the preprocessing
     fingerprints: dict[str, str]  # of the `data` and of the `split`
     held_out: dict[str, Tensor]  # keys of the `val` and `test` frames
-    groups: dict[str, list[str]]  # of those frames
+    groups: dict[str, list[str]]  # of those frames; read from a checkpoint, named ones are pseudonyms
     seen: Tensor  # digests of the frames that shaped the weights, in this run or in one that it started from
     validated: Tensor  # digests of the validation frames
     split: str  # the data and how it was divided, such as "CrohnIPI, split official"
     verdict: str  # on leaks, in a sentence
     leaks: bool = False
     enrolled: tuple[int, ...] = ()  # digests of the frames that `wce enroll` added
+    trained_recordings: tuple[str, ...] = ()  # pseudonyms of the patients and videos among `seen`
+    validated_recordings: tuple[str, ...] = ()
 
     @classmethod
     def unknown(cls, preprocessing: Preprocessing) -> Self:
@@ -56,7 +61,22 @@ class Origin:
             validated=torch.cat([origin.validated for origin in origins]).unique(),
             leaks=any(origin.leaks for origin in origins),
             enrolled=tuple(digest for origin in origins for digest in origin.enrolled),
+            trained_recordings=_union(origin.trained_recordings for origin in origins),
+            validated_recordings=_union(origin.validated_recordings for origin in origins),
         )
+
+    def record(self) -> dict[str, Any]:
+        """Return what a checkpoint holds of this origin: no path, and no patient's id."""
+        groups = {}
+        for role, names in self.groups.items():
+            hidden = {name: name if name.startswith("~") else pseudonym(name) for name in set(names)}  # ~ is inferred
+            groups[role] = [hidden[name] for name in names]
+        return vars(self) | {"settings": without_paths(self.settings), "groups": groups}
+
+    def group_names(self, role: str, known: Iterable[str]) -> list[str]:
+        """Return the group of each held-out frame, under its own name if that is among those `known` of the data."""
+        by_pseudonym = {pseudonym(name): name for name in set(known)}
+        return [by_pseudonym.get(name, name) for name in self.groups[role]]
 
     @property
     def description(self) -> str:
@@ -76,14 +96,19 @@ class Origin:
         """
         return int(np.isin(tested, np.setdiff1d(earlier.seen, self.seen)).sum())
 
-    def after(self, earlier: "Origin", tested: np.ndarray) -> Self:
+    def shown_before(self, own: ArrayLike, frames: pd.DataFrame) -> np.ndarray:
+        """Return a mask of the `frames` whose group these weights met, other than among the digests `own`."""
+        met = frames["digest"].isin(np.setdiff1d(self.seen, own))
+        return np.asarray(frames["group"].isin(frames["group"][met]))
+
+    def after(self, earlier: "Origin") -> Self:
         """Return this origin, for weights that the frames of `earlier` shaped too."""
-        result = replace(self, seen=torch.cat([self.seen, earlier.seen.cpu()]).unique())
-        leaked = self.leaked_frames(earlier, tested)
-        if not leaked:
-            return result
-        verdict = (
-            f"This test leaks: the starting weights were trained on {leaked:,} of its {len(tested):,} frames, so its "
-            "scores will not hold on new patients."
+        return replace(
+            self,
+            seen=torch.cat([self.seen, earlier.seen.cpu()]).unique(),
+            trained_recordings=_union([self.trained_recordings, earlier.trained_recordings]),
         )
-        return replace(result, verdict=f"{verdict} {self.verdict}" if self.leaks else verdict, leaks=True)
+
+
+def _union(parts: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    return tuple(sorted({name for part in parts for name in part}))

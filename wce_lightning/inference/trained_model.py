@@ -17,6 +17,7 @@ from wce_lightning.inference.rebuilding import BuiltBy, describe
 from wce_lightning.models.network import Network
 from wce_lightning.storage.files import write_bytes
 from wce_lightning.storage.migrations import FORMAT
+from wce_lightning.storage.private import without_paths
 
 PREFIX = "network."  # of the network's weights in a checkpoint's `state_dict`
 
@@ -39,6 +40,7 @@ class TrainedModel:
     familiarity: dict[str, Any] | None = None  # what the training frames look like
     built_by: BuiltBy | None = None  # the task, for a network that its architecture does not describe
     members: tuple["TrainedModel", ...] = ()  # of an ensemble, whose network averages them
+    example_names: Mapping[str, str] = field(default_factory=dict)  # by the gallery's ids; never stored
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any], network: Network) -> "TrainedModel":
@@ -50,6 +52,7 @@ class TrainedModel:
             "origin": Origin(**record["origin"]),
             "calibration": Calibration.from_record(record["calibration"]),
             "gallery": record["gallery"] and Gallery(**record["gallery"]).cpu(),
+            "example_names": record.get("example_names", {}),
         }
         return cls(network, **values)
 
@@ -64,7 +67,8 @@ class TrainedModel:
             **describe(self.network),
             "classes": self.classes.record(),
             "preprocessing": asdict(self.preprocessing),
-            "origin": dict(vars(self.origin)),
+            "origin": self.origin.record(),
+            "built_by": without_paths(self.built_by),
             "gallery": self.gallery and self.gallery.state(),
         }
 
@@ -80,7 +84,7 @@ class TrainedModel:
         return [self.classes[number] for number in self.gallery.labels[~self.gallery.enrolled].unique().tolist()]
 
 
-_STORED_FIELDS = [one.name for one in fields(TrainedModel) if one.name not in ("network", "members")]
+_STORED_FIELDS = [one.name for one in fields(TrainedModel) if one.name not in ("network", "members", "example_names")]
 
 
 def write_checkpoint(path: Path, content: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """The page of doubtful labels, and the manifest in which to correct them."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -20,25 +19,25 @@ _PICTURE = Preprocessing(224)
 
 
 def conflicting_pairs(frames: pd.DataFrame) -> pd.DataFrame | None:
-    """Look-alikes with different labels, as rows of `frames`. None if there are too many frames to search."""
+    """Return look-alikes with different labels, as rows of `frames`, or None if there are too many frames to search."""
     if len(frames) > MAX_FRAMES:
         return None
     return find_lookalikes(thumbnails(frames["file"].tolist()), frames["label"].to_numpy())
 
 
-def manifest(frames: pd.DataFrame, pairs: pd.DataFrame | None, folder: Path) -> pd.DataFrame:
-    """The whole data set, with paths from `folder`, so that it can be trained on once it is corrected."""
+def manifest(frames: pd.DataFrame, pairs: pd.DataFrame | None) -> pd.DataFrame:
+    """Return the whole data set, so that it can be trained on once it is corrected.
 
-    def relative(file: str) -> str:
-        return file and readable(Path(os.path.relpath(file, folder.resolve())).as_posix())
-
-    table = frames[["label", "suggested"]].assign(doubt=frames["doubt"].round(4), looks_like="")
-    table.insert(0, "path", frames["file"].map(relative))
+    Its paths are absolute, since a browser or a spreadsheet saves it in another folder.
+    """
+    labels = [";".join([label, *others]) for label, others in zip(frames["label"], frames["other_labels"], strict=True)]
+    table = frames[["label", "suggested"]].assign(label=labels, doubt=frames["doubt"].round(4), looks_like="")
+    table.insert(0, "path", frames["file"].map(readable))
     for first, second, _ in reversed(list(pairs.itertuples(index=False))) if pairs is not None else ():
         for row, other in ((first, second), (second, first)):  # the most similar comes last, and stays
             table.loc[row, "looks_like"] = f"{without_folders(frames.loc[other, 'path'])} ({table.loc[other, 'label']})"
-    known = frames[["patient", "video", "fold"]].assign(
-        frame=frames["frame"].astype(str).replace("-1", ""), mask=frames["mask"].map(relative)
+    known = frames[["patient", "video", "fold", "section"]].assign(
+        frame=frames["frame"].astype(str).replace("-1", ""), mask=frames["mask"].map(readable)
     )
     table = table.join(known.loc[:, (known != "").any()])
     return table.assign(**{name: table[name].fillna("").map(cell) for name in table if name != "doubt"})

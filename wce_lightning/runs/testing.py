@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wce_lightning.console import note
+from wce_lightning.data.frames.identity import frame_id
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.evaluation.frames.predictions import Predictions
 from wce_lightning.evaluation.frames.scores import Provenance, Scores
@@ -30,6 +31,7 @@ def test_run(
     label_map: Renaming = None,
     columns: Renaming = None,
     roles: Mapping[str, str] | None = None,
+    new_patients: bool = False,
     sensitivity: float | None = None,
     threshold: float | None = None,
     device: str = "auto",
@@ -40,7 +42,7 @@ def test_run(
     """Score a model on its test frames or on other data, and write the results. Return their folder and the scores."""
     digest = model_digest(run)  # now, since a run that still trains replaces the file
     predictor = _open(run, device, batch_size)
-    data = held_out(predictor.model, "test", root, label_map, columns)
+    data = held_out(predictor.model, "test", root, label_map, columns, new_patients)
     test = _Test.prepare(predictor, data, roles, sensitivity, threshold)
     folder = Path(out or _default_out(run, data, root)).expanduser().absolute()
     own_files = OwnedFiles(folder, "test")
@@ -100,9 +102,10 @@ class _Test:
         about = data.frames.assign(
             label=data.labels.present_texts(predictor.classes), fold="" if data.fold is None else str(data.fold)
         )
+        about["digest"] = [frame_id(digest) for digest in about["digest"].tolist()]
         predictions = Predictions(
             classes=predictor.classes,
-            frames=about[["path", "label", "fold", "group"]].reset_index(drop=True),
+            frames=about[["path", "label", "fold", "group", "digest"]].reset_index(drop=True),
             probabilities=outputs.probabilities.astype(float),
             marks=data.labels.marks(predictor.classes),
             calibration=predictor.calibration,

@@ -22,7 +22,7 @@ class AssessedTask(StoredTask):
         """Do all that can fail before training starts."""
         raise NotImplementedError
 
-    def require_fitting(self, data: DataInfo, tested: bool = False) -> None:
+    def require_fitting(self, data: DataInfo) -> None:
         """Refuse data that is not of this task's kind."""
         raise NotImplementedError
 

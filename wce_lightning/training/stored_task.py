@@ -13,13 +13,13 @@ from wce_lightning.calibration import Calibration
 from wce_lightning.classes import Classes
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.errors import InputError, first_few
+from wce_lightning.inference.checkpoint import ARGUMENTS, opened, read_checkpoint
 from wce_lightning.inference.checkpoint import checkpoint_path as checkpoint_file
-from wce_lightning.inference.checkpoint import read_checkpoint
 from wce_lightning.inference.origin import Origin
 from wce_lightning.inference.rebuilding import KNOWN_TASKS, offline
 from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.models.network import Network, NetworkOutputs, qualified_name
-from wce_lightning.storage.migrations.checkpoints import migrated_checkpoint
+from wce_lightning.storage.private import without_paths
 from wce_lightning.training.assessment import Assessment, StepOutputs, checksum
 from wce_lightning.training.batches import Needs, first_view
 from wce_lightning.training.hyperparameters import plain_arguments
@@ -38,7 +38,6 @@ class StoredTask(LightningModule):
         self.classes = classes if isinstance(classes, Classes) else Classes.of(classes)
         self.preprocessing = Preprocessing(image_size, field_of_view=False)
         self.origin = Origin.unknown(self.preprocessing)
-        self.test_digests = np.zeros(0, np.int64)
 
         self.assessment = Assessment()
         self.started = False  # whether it has its starting weights, or trained ones
@@ -114,21 +113,23 @@ class StoredTask(LightningModule):
         )
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Add the model's record, and keep only plain values among the hyperparameters."""
+        """Add the model's record, and keep only plain values and no paths among the hyperparameters."""
         checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = plain_arguments(self.hparams)
+        for key in checkpoint.keys() & ARGUMENTS:
+            checkpoint[key] = without_paths(checkpoint[key])
         checkpoint["wce"] = self.trained_model().record()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Take back what the record holds. Lightning itself loads the weights."""
         if "wce" not in checkpoint:
             return
-        stored = TrainedModel.from_record(migrated_checkpoint(checkpoint)["wce"], self.network)
+        stored = TrainedModel.from_record(opened(checkpoint)["wce"], self.network)
         self.require_classes(stored.classes, "The checkpoint")
         self.assessment = Assessment(
             gallery=stored.gallery, familiarity=stored.familiarity, calibration=stored.calibration
         )
-        if self.prepared:  # a run that resumes keeps its data's description, and the leaks of its starting weights
-            self.origin = self.origin.after(stored.origin, self.test_digests)
+        if self.prepared:  # a run that resumes keeps its data's description, and what its starting weights saw
+            self.origin = self.origin.after(stored.origin)
         else:
             self.classes, self.origin, self.preprocessing = stored.classes, stored.origin, stored.preprocessing
 

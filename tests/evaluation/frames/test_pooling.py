@@ -1,5 +1,7 @@
 """Cross-validations whose predictions are made up, so that nothing is trained."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -65,3 +67,29 @@ def test_flipped_labels_come_first_in_a_manifest_that_reads_back(frames, tmp_pat
     listed.assign(label=listed["suggested"]).to_csv(out, index=False)
     assert "edited" in refused("doubts", tmp_path / "cv", "--data.root", manifest, "--overwrite")
     assert "no longer in the data" in refused("doubts", tmp_path / "cv", "--data.root", frames, "--out", tmp_path / "x")
+
+
+def test_runs_are_matched_by_their_frames_content_whatever_the_paths(tmp_path):
+    rng, labels = np.random.default_rng(0), np.tile(CLASSES, 10)
+    for name in "ab":
+        made = predictions(CLASSES, softmax(rng.normal(size=(30, 3)), 1), labels, fold=np.repeat(["1", "2"], 15))
+        frames = made.frames.assign(path=f"{name}/" + made.frames["path"], digest="f" + made.frames["path"])
+        pooled(tmp_path / name, replace(made, frames=frames)[rng.permutation(30)])
+    assert "different splits" not in wce("compare", tmp_path / "a", tmp_path / "b", "--out", tmp_path / "compared")
+    wce("ensemble", tmp_path / "a", tmp_path / "b", "--out", tmp_path / "both")
+    a, b, both = (read_csv(tmp_path / name / "predictions.csv").set_index("digest") for name in ("a", "b", "both"))
+    assert both["p_normal"].to_dict() == pytest.approx(((a["p_normal"] + b["p_normal"]) / 2).to_dict())
+
+
+def test_a_fold_that_never_learnt_a_class_does_not_doubt_it_and_second_labels_stay(frames, tmp_path):
+    rows = read_csv(relabelled(frames, manifest := tmp_path / "m.csv", {}))
+    truth = rows["label"].copy()
+    rows.assign(label=truth.mask(rows.index == 0, truth + ";bubbles")).to_csv(manifest, index=False)
+    cross_validation(tmp_path / "cv", rows, truth.replace({"vascular": "normal"}), 8)
+    for fold in (1, 2):
+        split = rows.assign(group=rows["patient"], role=np.where(truth == "vascular", "test", "train"))
+        split.to_csv(tmp_path / "cv" / f"fold-{fold}" / "split.csv", index=False)
+    assert "would relabel 0 of 100" in wce("doubts", tmp_path / "cv", "--data.root", manifest)
+    listed = read_csv(tmp_path / "cv" / "doubts" / "labels.csv").set_index("path")
+    assert listed["label"][rows["path"][0]] == f"{truth[0]};bubbles"
+    assert listed["doubt"].isna().tolist() == [False] * 100 + [True] * 50

@@ -135,3 +135,14 @@ def test_any_model_is_scored_on_another_set_with_masks(tmp_path):
         maps["heatmap"]["peak_inside"] == 1 and maps["heatmap"]["inside"] > 0.8 and maps["centre"]["peak_inside"] == 0
     )
     assert Image.open(tmp_path / "saliency-test.png").width > 500
+
+
+def test_the_map_of_a_vit_that_averages_its_tokens_is_each_tokens_share_of_the_log_odds():
+    model, frame = untrained("test_vit2", 64), torch.from_numpy(batch(1, 64))
+    encoder, vit = model.network.encoder, model.network.encoder.model
+    tokens = vit.forward_features((to_images(frame) - encoder.mean) / encoder.std).detach().requires_grad_()
+    logits = model.network.classifier(vit.forward_head(tokens))[0]
+    (logits[[0, 2]].logsumexp(0) - logits[1]).backward()
+    shares = (tokens * tokens.grad).sum(2)[:, vit.num_prefix_tokens :].view(1, 1, 4, 4)
+    expected = F.interpolate(shares.detach(), 31, mode="bilinear")
+    torch.testing.assert_close(Recogniser(model).evidence(frame), expected, atol=1e-4, rtol=1e-3)

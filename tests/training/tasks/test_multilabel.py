@@ -101,7 +101,7 @@ def test_report_predict_and_scan(run, galar, tmp_path):
 
 
 def test_other_data_is_scored_on_the_labels_that_it_shares(run, galar, tmp_path):
-    rows = [f"{galar}/61/frame_000{100 + 5 * n}.PNG,{('Ulcer;worm', 'normal')[n % 2]},{n // 4}" for n in range(8)]
+    rows = [f"{galar}/61/frame_000{100 + 5 * n}.PNG,{('Ulcer;worm', 'normal')[n % 2]},p{n // 4}" for n in range(8)]
     rows.append(f"{galar}/1/frame_000100.PNG,normal,9")
     (tmp_path / "theirs.csv").write_text("\n".join(["path,label,patient", *rows]))
     said = wce("test", run, "--data.root", tmp_path / "theirs.csv", "--out", tmp_path / "out")

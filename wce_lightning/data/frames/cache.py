@@ -12,13 +12,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from wce_lightning.console import progress
 from wce_lightning.data.frames.images import Pixels
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.storage.files import PARTIAL, atomic
+from wce_lightning.storage.private import private_folder
 
 T = TypeVar("T")
 DEFAULT_GB = 20.0
@@ -27,8 +27,13 @@ _CHUNK = 256
 
 
 def cache_folder() -> Path:
-    """Return the folder for decoded frames: `WCE_CACHE` if it is set, or else the user's cache folder."""
-    return Path(os.environ.get("WCE_CACHE") or user_cache_path("wce-lightning"))
+    """Return the folder for decoded frames, or refuse with the remedy if it cannot be made."""
+    try:
+        return private_folder()
+    except OSError as error:
+        raise InputError(
+            f"Cannot use {error.filename} as the frame cache: {error.strerror}. Set WCE_CACHE to another folder."
+        ) from error
 
 
 def map_files(work: Callable[[str], T], files: Sequence[str], description: str) -> Iterator[T]:
@@ -74,7 +79,6 @@ class FrameCache:
     def _map(self) -> Pixels:
         folder = cache_folder()
         try:
-            folder.mkdir(parents=True, exist_ok=True)
             lock = FileLock(folder / "lock").acquire()
         except OSError as error:
             raise InputError(
@@ -82,6 +86,9 @@ class FrameCache:
             ) from error
         path = folder / f"{self._key()}.frames"
         with lock:
+            for stored in folder.glob("*.frames"):
+                with suppress(OSError):  # another user's, in a folder that they share
+                    stored.chmod(0o600)
             if not path.exists() or path.stat().st_size != self.stored * self._frame_bytes:
                 _make_room(folder, self._budget - self.stored * self._frame_bytes)
                 self._write(path)
@@ -107,6 +114,7 @@ class FrameCache:
         failures: list[tuple[str, InputError]] = []
         files = self.files[: self.stored]
         with atomic(path) as partial, partial.open("wb") as out:
+            partial.chmod(0o600)  # it holds patients' pictures
             for file, frame in zip(files, map_files(load, files, "Decoding frames"), strict=True):
                 if isinstance(frame, InputError):
                     failures.append((file, frame))

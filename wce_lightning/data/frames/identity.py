@@ -30,6 +30,11 @@ def with_identity(frames: pd.DataFrame, by_content: bool = True) -> pd.DataFrame
     return frames.assign(digest=np.array(digests, np.int64), key=np.array(keys, np.int64))
 
 
+def frame_id(digest: int) -> str:
+    """Spell a digest for a table. It starts with a letter, so that no spreadsheet takes it for a number."""
+    return f"f{int(digest) % 2**64:016x}"
+
+
 def require_files(files: list[str]) -> None:
     """Refuse a table that lists a missing file."""
     if missing := [file for file in files if not os.path.isfile(file)]:

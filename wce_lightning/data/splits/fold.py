@@ -11,7 +11,7 @@ import pandas as pd
 
 from wce_lightning.classes import Classes
 from wce_lightning.data.frames.cache import DEFAULT_GB
-from wce_lightning.data.frames.identity import BY_NAME, fingerprint, with_identity
+from wce_lightning.data.frames.identity import BY_NAME, fingerprint, frame_id, with_identity
 from wce_lightning.data.frames.images import Pixels
 from wce_lightning.data.frames.lookalikes import MAX_FRAMES, find_lookalikes, thumbnails
 from wce_lightning.data.labels.label_matrix import PRESENT, UNKNOWN, rarest
@@ -24,6 +24,7 @@ from wce_lightning.data.splits.plan import SplitPlan, assign_folds, assign_roles
 from wce_lightning.data.table import ROLES
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import natural_key
+from wce_lightning.text import as_cells
 from wce_lightning.vocabulary import match_name
 
 
@@ -94,6 +95,12 @@ class Fold:
             rows = pd.Index(self.frames["key"]).get_indexer(np.asarray(keys))
             roles[rows], names[rows] = role, groups[role]
         return replace(self, frames=self.frames.assign(role=roles, group=names))
+
+    def split_table(self) -> pd.DataFrame:
+        """Return the rows of `split.csv`: the frames that have a role."""
+        rows = self.frames[self.frames["role"] != ""]
+        table = as_cells(rows[["path", "label", "group", "role"]])
+        return table.assign(digest=[frame_id(digest) for digest in rows["digest"].tolist()])
 
     def summary(self) -> list[str]:
         """Return what a user should read before training: the split, what it cannot do, and any leak."""

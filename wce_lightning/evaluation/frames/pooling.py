@@ -11,11 +11,9 @@ from wce_lightning.calibration import Calibration
 from wce_lightning.classes import Classes
 from wce_lightning.data.labels.label_matrix import one_hot_marks
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.evaluation.frames.predictions import Predictions
+from wce_lightning.evaluation.frames.predictions import Predictions, frame_keys
 from wce_lightning.evaluation.frames.scores import Repeats, Scores
 from wce_lightning.evaluation.frames.scoring import headline
-
-_KEY = ["fold", "path"]
 
 
 def pool_folds(folds: Mapping[int, Scores], missing: Sequence[int]) -> Scores:
@@ -27,7 +25,7 @@ def pool_folds(folds: Mapping[int, Scores], missing: Sequence[int]) -> Scores:
     units = {part.unit for part in parts}
     predictions = Predictions(
         classes=classes,
-        frames=pd.concat([part.frames for part in parts], ignore_index=True),
+        frames=pd.concat([part.frames for part in parts], join="inner", ignore_index=True),
         probabilities=np.concatenate([part.probabilities for part in parts]),
         marks=np.concatenate([part.marks for part in parts]),
         calibration=parts[0].calibration,
@@ -154,13 +152,17 @@ def _on_the_same_frames(members: Mapping[str, Predictions]) -> list[Predictions]
         raise InputError(f"{first_few(members)} have no finished fold in common. Finish the same folds of each.")
     shared = {name: one[one.frames["fold"].isin(folds).to_numpy()] for name, one in members.items()}
     first_name, first = next(iter(shared.items()))
-    wanted = pd.MultiIndex.from_frame(first.frames[_KEY])
-    aligned = []
-    for name, member in shared.items():
-        keys = pd.MultiIndex.from_frame(member.frames[_KEY])
+    identities = frame_keys([one.frames for one in shared.values()])
+    each_keys = [
+        pd.MultiIndex.from_arrays([one.frames["fold"], key])
+        for one, key in zip(shared.values(), identities, strict=True)
+    ]
+    wanted, aligned = each_keys[0], []
+    for (name, member), keys in zip(shared.items(), each_keys, strict=True):
         if keys.has_duplicates:
             raise InputError(f"The predictions of {name} list a frame twice. Score it again.")
-        if len(others := wanted.symmetric_difference(keys).unique("path")):
+        others = sorted({*first.frames["path"][~wanted.isin(keys)], *member.frames["path"][~keys.isin(wanted)]})
+        if others:
             raise InputError(
                 f"{first_name} and {name} do not share a split: {len(others):,} frames are in another fold, or in only "
                 f"one of them ({first_few(others, 3)}). Run both on the same data, with the same split settings."

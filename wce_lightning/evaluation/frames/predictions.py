@@ -15,11 +15,13 @@ from wce_lightning.data.labels.label_matrix import PRESENT, UNKNOWN, one_hot_mar
 from wce_lightning.evaluation.calibrating import OUT_OF_FOLD, fit_calibration, fit_curve
 from wce_lightning.evaluation.frames.prediction_table import prediction_table, probability_column
 from wce_lightning.evaluation.frames.reliability import with_temperature
+from wce_lightning.names import natural_key
 from wce_lightning.storage.files import write_csv
 from wce_lightning.storage.run_folder import PREDICTIONS, UNMATCHED
+from wce_lightning.text import as_cells, from_cells
 from wce_lightning.vocabulary import role_by_name
 
-_ABOUT = ("path", "label", "fold", "group", "disagreement")
+_ABOUT = ("path", "label", "fold", "group", "digest", "disagreement")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Predictions:
     """
 
     classes: Classes
-    frames: pd.DataFrame  # `path`, `label`, `fold` and `group`, as text
+    frames: pd.DataFrame  # `path`, `label`, `fold`, `group` and, where it is known, `digest`, all as text
     probabilities: np.ndarray  # [N, C]
     marks: np.ndarray  # [N, C], the true labels
     calibration: Calibration = field(default_factory=Calibration)  # of the model, for new frames
@@ -48,20 +50,22 @@ class Predictions:
         kinds = dict.fromkeys(_ABOUT, str) | dict.fromkeys(probabilities, float) | dict.fromkeys(marks, np.int8)
         parts = [pd.read_csv(file, dtype=kinds, keep_default_na=False, float_precision="round_trip") for file in files]
         table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
-        truth = table[marks].to_numpy() if marks else one_hot_marks(table["label"], classes.names)
-        about = table[["path", "label", "fold", "group", *table.columns.intersection(["disagreement"])]]
+        about = table[["path", "label", "fold", "group", *table.columns.intersection(["digest", "disagreement"])]]
+        about = from_cells(about)
+        truth = table[marks].to_numpy() if marks else one_hot_marks(about["label"], classes.names)
         return cls(classes, about, table[probabilities].to_numpy(float), truth)
 
     def write(self, folder: Path) -> None:
         """Write `predictions.csv`, and `unmatched.csv` if some frames are unmatched."""
-        table = self.table()
+        table = as_cells(self.table())
         write_csv(folder / PREDICTIONS, table[self.matched])
         if not self.matched.all():
             write_csv(folder / UNMATCHED, table[~self.matched])
 
     def table(self) -> pd.DataFrame:
         """Return a row for each frame, as the files hold it."""
-        table = prediction_table(self.frames, self.classes, self.probabilities, self.decision)
+        about = self.frames.assign(group_number=self.frames["group"].map(self.group_numbers))
+        table = prediction_table(about, self.classes, self.probabilities, self.decision)
         if not self.classes.several_labels:
             return table
         return table.join(pd.DataFrame(self.marks, columns=[_mark_column(name) for name in self.classes]))
@@ -90,6 +94,11 @@ class Predictions:
     def folds(self) -> dict[str, np.ndarray]:
         """Which rows each fold has. Other data than a model's own is one fold, whose name is empty."""
         return {fold: (self.frames["fold"] == fold).to_numpy() for fold in self.frames["fold"].unique()}
+
+    @cached_property
+    def group_numbers(self) -> dict[str, int]:
+        """The number that stands for each group in a report: its place among the sorted names."""
+        return {name: number for number, name in enumerate(sorted(self.frames["group"].unique(), key=natural_key), 1)}
 
     @cached_property
     def matched(self) -> np.ndarray:
@@ -168,6 +177,17 @@ class Predictions:
             lesion=lesion,
         )
         return table[lesion | ~unjudged]
+
+
+def frame_keys(tables: Sequence[pd.DataFrame]) -> list[pd.Series]:
+    """Return what the frames of each table are matched by: their content if all tables know it, or else their paths."""
+    if not all("digest" in table for table in tables):
+        return [table["path"] for table in tables]
+    keys = []
+    for table in tables:
+        copy_number = table.sort_values(["label", "path"]).groupby("digest").cumcount()  # a set may hold a frame twice
+        keys.append(table["digest"] + "-" + copy_number.reindex(table.index).astype(str))
+    return keys
 
 
 def _mark_column(name: str) -> str:

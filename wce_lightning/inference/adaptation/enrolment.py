@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from wce_lightning.classes import Classes
-from wce_lightning.data.frames.identity import with_identity
+from wce_lightning.data.frames.identity import frame_id, with_identity
 from wce_lightning.data.frames.images import entries, find_images, is_image
 from wce_lightning.data.frames.inputs import set_aside, unlabelled_images
 from wce_lightning.data.sources import manifests_in, read_frames
@@ -58,10 +58,13 @@ def enrol(model: TrainedModel, examples: pd.DataFrame, roles: Mapping[str, str] 
     gallery = Gallery(
         torch.cat([old.embeddings.cpu(), embeddings]),
         torch.cat([old.labels.cpu(), labels]),
-        [*old.names, *examples["path"]],
+        [*old.ids, *map(frame_id, digests)],
         torch.cat([old.enrolled.cpu(), torch.ones(len(labels), dtype=torch.bool)]),
     )
     origin = replace(model.origin, enrolled=(*model.origin.enrolled, *digests))
+    example_names = {**model.example_names, **dict(zip(map(frame_id, digests), examples["path"], strict=True))}
     # The enrolled examples change every frame's lesion score, so the old curve says nothing of the new model.
     calibration = replace(model.calibration, curve=None)
-    return replace(model, classes=classes, gallery=gallery, origin=origin, calibration=calibration)
+    return replace(
+        model, classes=classes, gallery=gallery, origin=origin, calibration=calibration, example_names=example_names
+    )

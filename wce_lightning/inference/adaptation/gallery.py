@@ -16,7 +16,7 @@ def squared_distances(queries: Tensor, examples: Tensor) -> Tensor:
 
 
 class Gallery(nn.Module):
-    """Training frames, and any enrolled ones, as embeddings with their class and name."""
+    """Training frames, and any enrolled ones, as embeddings with their class and an id that names no file."""
 
     embeddings: Tensor
     labels: Tensor
@@ -26,14 +26,14 @@ class Gallery(nn.Module):
         self,
         embeddings: Tensor,
         labels: Tensor,
-        names: Sequence[str],
+        ids: Sequence[str],
         enrolled: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.register_buffer("embeddings", embeddings.float())
         self.register_buffer("labels", labels)
         self.register_buffer("enrolled", torch.zeros_like(labels, dtype=torch.bool) if enrolled is None else enrolled)
-        self.names = list(names)
+        self.ids = list(ids)
         self.has_enrolled = bool(self.enrolled.any())
         self._softness = _SOFTNESS * max(float(self.embeddings.square().sum(1).mean()), 1e-12)
         # One mean for each class's training frames (even keys) and one for its enrolled frames (odd).
@@ -45,7 +45,7 @@ class Gallery(nn.Module):
     def state(self) -> dict[str, Any]:
         """Return the arguments that build this gallery again."""
         tensors = {name: getattr(self, name).cpu() for name in ("embeddings", "labels", "enrolled")}
-        return {**tensors, "names": self.names}
+        return {**tensors, "ids": self.ids}
 
     def reject_distance(self, validation: Tensor) -> float:
         """Return the distance from all examples within which 95% of the validation frames' embeddings lie."""

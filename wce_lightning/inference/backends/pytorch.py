@@ -27,7 +27,7 @@ class TorchPredictor(Predictor):
     """A predictor around a `TrainedModel`. Half precision is fp16 on a GPU and bf16 on a CPU."""
 
     def __init__(self, model: TrainedModel, device: str = "auto", precision: Precision = "full") -> None:
-        examples = model.gallery.names if model.gallery else []
+        examples = [model.example_names.get(one, one) for one in model.gallery.ids] if model.gallery else []
         super().__init__(model.classes, model.preprocessing, model.calibration, examples)
         self.model = model
         self.device = choose_device(device)

@@ -1,4 +1,4 @@
-"""How strongly each part of a frame speaks for a lesion. `heatmaps.py` turns that into what people see.
+"""How strongly each part of a frame speaks for a lesion. `drawing.py` turns that into what people see.
 
 Where the head reads the mean of a grid of cells, it is asked about each cell: a class activation map (Zhou et al.,
 CVPR 2016). Any other network gets its gradients times its activations (Draelos and Carin, arXiv 2011.08891).
@@ -27,7 +27,7 @@ _STEP = 0.1
 
 
 def lesion_evidence(logits: Tensor, classes: Classes) -> Tensor:
-    """Logits `[N, C, ...]` to the log odds of a lesion, `[N, ...]`, or else to how far any class is favoured."""
+    """Turn logits `[N, C, ...]` into the log odds of a lesion, `[N, ...]`, or else to how far any class is favoured."""
     lesion = [number for number, role in enumerate(classes.roles) if role == "lesion"]
     others = [number for number, role in enumerate(classes.roles) if role != "lesion"]
     if classes.several_labels:
@@ -48,7 +48,7 @@ def last_cells(network: Network) -> AbstractContextManager[list[Tensor]]:
 
 @torch.no_grad()
 def cell_width(network: Network, frames: Tensor) -> int:
-    """The channels of the cells, if the outputs for these frames follow from the cells' mean alone, or else 0."""
+    """Return the channels of the cells, if these frames' outputs follow from the cells' mean alone, or else 0."""
     if network.sampler is None and isinstance(network.encoder, Backbone):
         with suppress(*BUILD_ERRORS):  # it has no such cells
             with last_cells(network) as found:
@@ -60,7 +60,7 @@ def cell_width(network: Network, frames: Tensor) -> int:
 
 
 def cell_logits(network: Network, cells: Tensor, judge: Judge) -> Tensor:
-    """Cells `[views * B, D, H, W]` to logits `[B, C, 31, 31]`."""
+    """Turn cells `[views * B, D, H, W]` into logits `[B, C, 31, 31]`."""
     vectors = cells.float().flatten(2).mT
     mean = vectors.mean(1, keepdim=True)
     steps = torch.cat([mean, mean + _STEP * (vectors - mean)], 1)
@@ -70,16 +70,19 @@ def cell_logits(network: Network, cells: Tensor, judge: Judge) -> Tensor:
 
 
 def gradient_evidence(network: Network, frame: Tensor, score: Callable[[NetworkOutputs], Tensor]) -> Tensor | None:
-    """One frame `[1, S, S, 3]` to `[1, 1, 31, 31]`, from the last layer through whose places the score passes."""
+    """Return one frame's evidence `[1, 1, 31, 31]`, from the last layer through whose places the score passes."""
     if network.sampler is not None:  # its encoder sees a distorted frame, so this is where it chose to look
         with tapped(network.sampler.map, lambda maps: maps[:, None]) as chosen, torch.no_grad():
             network(frame)
         return chosen[0]
     layers: list[Tensor] = []
     used: list[nn.Module] = []
+    # A ViT that normalises after averaging its tokens has an identity here. Its last LayerNorm of tokens lies on a side
+    # branch, which says little of what is averaged.
+    last_tokens = getattr(getattr(network.encoder, "model", None), "norm", None)
     with ExitStack() as stack, torch.enable_grad():
         for layer in network.modules():
-            if isinstance(layer, nn.Conv2d | nn.LayerNorm):
+            if isinstance(layer, nn.Conv2d | nn.LayerNorm) or layer is last_tokens:
                 stack.enter_context(layer.register_forward_pre_hook(lambda one, _: used.append(one)))
                 stack.enter_context(layer.register_forward_hook(lambda *call: _keep(layers, call[0], call[2])))
         total = score(network(frame)).sum()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wce_lightning.evaluation.frames.metrics import CLASS_SCORES
+from wce_lightning.evaluation.frames.predictions import frame_keys
 from wce_lightning.evaluation.frames.results import Results
 from wce_lightning.evaluation.intervals import paired_auroc, paired_difference
 from wce_lightning.reporting.tables import Table, interval, number
@@ -16,9 +17,10 @@ _TITLES = {key: score.title for key, score in CLASS_SCORES.items()} | {"lesion_a
 def paired_tests(runs: Mapping[str, Results]) -> tuple[dict[str, dict], list[str]]:
     """Return the tests by run and score, and what is wrong with comparing these runs."""
     (reference, first), *others = runs.items()
-    found, warnings, before = {}, [], _answers(first)
+    found, warnings, first_seeds = {}, [], first.seeds()
     for name, run in others:
-        after = _answers(run)
+        answers = _answers([*first_seeds, *run.seeds()])
+        before, after = answers[: len(first_seeds)], answers[len(first_seeds) :]
         shared = before[0].index.intersection(after[0].index, sort=False)
         ours, theirs = ([seed.loc[shared] for seed in seeds] for seeds in (before, after))
         if not len(shared) == len(before[0]) == len(after[0]) or (ours[0]["fold"] != theirs[0]["fold"]).any():
@@ -55,10 +57,10 @@ def difference_table(runs: Mapping[str, Results], differences: Mapping[str, dict
     return Table(caption, ["Run", "Score", "Difference", "95% interval", "p"], rows)
 
 
-def _answers(run: Results) -> list[pd.DataFrame]:
-    """Return each seed's `Predictions.lesions` by path and label, with whether a frame is `known` and `right`."""
+def _answers(seeds: Sequence[Results]) -> list[pd.DataFrame]:
+    """Return each seed's `Predictions.lesions` by frame and label, with whether a frame is `known` and `right`."""
     tables = []
-    for seed in run.seeds():
+    for seed, keys in zip(seeds, frame_keys([seed.predictions.frames for seed in seeds]), strict=True):
         predictions = seed.predictions
         rows = predictions.lesions.index
         table = predictions.lesions.assign(
@@ -66,7 +68,7 @@ def _answers(run: Results) -> list[pd.DataFrame]:
             right=predictions.right[rows],
             scores_lesions=seed.metrics["lesion_auroc"] is not None,
         )
-        tables.append(table.set_axis(pd.MultiIndex.from_frame(predictions.frames.loc[rows, ["path", "label"]])))
+        tables.append(table.set_axis(pd.MultiIndex.from_arrays([keys[rows], table["label"]])))
     return tables
 
 

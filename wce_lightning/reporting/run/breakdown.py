@@ -1,7 +1,6 @@
 """The report's tables of who was counted, and of the scores of each patient and fold."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
@@ -12,6 +11,7 @@ from wce_lightning.evaluation.frames.scoring import count_by, count_frames
 from wce_lightning.reporting.run.score_tables import titled
 from wce_lightning.reporting.tables import Table, number
 from wce_lightning.storage.run_folder import SPLIT
+from wce_lightning.text import from_cells
 
 _MOST_LISTED = 200  # groups
 _BY_FOLD = {
@@ -29,7 +29,7 @@ def read_splits(results: Results) -> list[pd.DataFrame]:
     files = [run / SPLIT for run in results.runs]
     if not all(file.exists() for file in files):
         return []
-    return [pd.read_csv(file, dtype=str, keep_default_na=False) for file in files]
+    return [from_cells(pd.read_csv(file, dtype=str, keep_default_na=False)) for file in files]
 
 
 def counts_table(scores: Scores, splits: list[pd.DataFrame]) -> Table:
@@ -62,11 +62,11 @@ def counts_table(scores: Scores, splits: list[pd.DataFrame]) -> Table:
     return Table(caption, ["Class", "Role", *columns, "Flagged"], rows + [[*row, ""] for row in totals])
 
 
-def group_scores(metrics: Mapping[str, Any], named: bool) -> pd.DataFrame:
-    """Return each group's scores, from the lowest accuracy. Unless `named`, a group's place stands for its name."""
-    groups = pd.DataFrame.from_dict(metrics["by_group"], orient="index").astype(float)
+def group_scores(scores: Scores) -> pd.DataFrame:
+    """Return each group's scores, from the lowest accuracy. A group's number stands for its name."""
+    groups = pd.DataFrame.from_dict(scores.metrics["by_group"], orient="index").astype(float)
     groups = groups.sort_values(["accuracy", "sensitivity", "frames"], ascending=[True, True, False], kind="stable")
-    return groups if named else groups.set_axis([str(place + 1) for place in range(len(groups))])
+    return groups.set_axis([str(scores.predictions.group_numbers[name]) for name in groups.index])
 
 
 def group_table(groups: pd.DataFrame, scores: Scores) -> Table:
@@ -77,6 +77,7 @@ def group_table(groups: pd.DataFrame, scores: Scores) -> Table:
     ]
     right = "the share of frames with all labels right" if scores.classes.several_labels else "that of the classes"
     caption = f"Accuracy is {right}. Sensitivity and specificity are those of lesion or normal."
+    caption += " The numbers follow the sorted names, and are the column group_number of predictions.csv."
     if len(groups) > _MOST_LISTED:
         caption += f" These are the lowest {_MOST_LISTED}; metrics.json has all."
     header = [scores.predictions.unit.title(), "Frames", "Lesion frames", "Accuracy", "Sensitivity", "Specificity"]

@@ -13,18 +13,18 @@ from wce_lightning.errors import InputError
 from wce_lightning.evaluation.frames.results import Results
 from wce_lightning.evaluation.frames.scores import Scores
 from wce_lightning.inference.heatmaps.drawing import overlay
-from wce_lightning.reporting.pages import embedded, embedded_frame, without_folders, write_page
+from wce_lightning.reporting.pages import embedded, embedded_frame, write_page
 from wce_lightning.reporting.plots import figures, lesion_figures
 from wce_lightning.reporting.plots.label_figures import label_figure
 from wce_lightning.reporting.plots.tsne import model_map, pixel_map
 from wce_lightning.reporting.run import breakdown, card, score_tables
 from wce_lightning.reporting.run.cautions import cautions
 from wce_lightning.reporting.run.samples import confident_mistakes, read_samples
-from wce_lightning.reporting.run.settings import run_record, run_settings
+from wce_lightning.reporting.run.settings import run_name, run_record, run_settings
 from wce_lightning.reporting.tables import Table, number
 from wce_lightning.storage.files import read_json
 from wce_lightning.storage.owned_files import OwnedFiles
-from wce_lightning.storage.run_folder import CURVES
+from wce_lightning.storage.run_folder import CURVES, PREDICTIONS, UNMATCHED
 from wce_lightning.text import slug
 
 
@@ -37,13 +37,13 @@ def write_report(results: Results, out: Path, with_frames: bool = True) -> None:
     """Write the page, and its figures as PDF in a folder beside it."""
     scores, metrics = results.scores, results.metrics
     splits = breakdown.read_splits(results)
-    groups = breakdown.group_scores(metrics, named=with_frames)
+    groups = breakdown.group_scores(scores)
     settings, record = run_settings(results), run_record(results)
     views, shots = results.runs[0] / "views.png", results.folder / "fewshot.json"
     _write_with_figures(
         out,
         _figures(results, groups),
-        title=results.folder.name,
+        title=run_name(results),
         metrics=metrics,
         several_labels=scores.classes.several_labels,
         answers=card.first_answers(scores),
@@ -141,12 +141,17 @@ def _mistakes(results: Results) -> list[dict[str, Any]]:
         names = [score_tables.titled(predictions.classes, name) for name in predictions.labels_in(labels)]
         return ", ".join(names) or "no label"
 
+    def place(position: int) -> str:
+        matched = predictions.matched
+        line = int((matched[: position + 1] == matched[position]).sum()) + 1  # as a spreadsheet counts
+        return f"Row {line:,} of {PREDICTIONS if matched[position] else UNMATCHED}"
+
     return [
         {
             "label": in_words(row.label),
             "predicted": in_words(row.predicted),
             "confidence": row.confidence,
-            "path": without_folders(row.path),
+            "place": place(row.Index),
             "image": embedded_frame(pixels[row.path]) if row.path in pixels else None,
             "heat": embedded_frame(overlay(pixels[row.path], heat[row.path].astype(np.float32)))
             if row.path in heat

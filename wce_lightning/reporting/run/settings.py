@@ -1,6 +1,6 @@
 """What a page says of how a model was trained, without this machine's paths."""
 
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -8,8 +8,9 @@ import yaml
 from wce_lightning.evaluation.frames.results import Results
 from wce_lightning.reporting.pages import without_folders
 from wce_lightning.storage.files import read_json
+from wce_lightning.storage.private import PATH_SETTINGS
 
-_PATHS = ("root", "encoder", "weights", "teacher")
+LOCAL = "a local file"  # stands for every path
 _TRAINER = ("max_epochs", "precision", "devices", "num_nodes", "accumulate_grad_batches", "gradient_clip_val")
 
 
@@ -30,6 +31,12 @@ def run_settings(results: Results) -> dict[str, dict[str, Any]]:
     return shown
 
 
+def run_name(results: Results) -> str:
+    """Return the name of the run's folder. The folder of a test on other data is named after that data."""
+    trained_in = _trained_in(results)
+    return f"{trained_in.name}, on other data" if trained_in == results.folder.parent else results.folder.name
+
+
 def run_record(results: Results) -> dict[str, Any] | None:
     """Return the content of the run's `run.json`, or None if the results lie elsewhere."""
     file = _trained_in(results) / "run.json"
@@ -48,5 +55,7 @@ def _public(value: Any, name: str = "") -> Any:
     if isinstance(value, list):
         return [_public(one, name) for one in value]
     if isinstance(value, str):
-        return PureWindowsPath(value).name if name in _PATHS else without_folders(value)
+        is_backbone = name == "encoder" and "/" not in value and "\\" not in value  # a run is stored as a whole path
+        is_path = (name in PATH_SETTINGS and not is_backbone) or without_folders(value) != value
+        return LOCAL if is_path else value
     return value

@@ -4,10 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import yaml
 
 from wce_lightning.storage.migrations import Record, defaults, migrated
 from wce_lightning.storage.migrations.meanings import calibration_record, classes_record
+from wce_lightning.storage.private import recording_pseudonym
 
 _NO_MEANING: Record = {"roles": {}, "operating": None, "titles": {}, "label_thresholds": {}}
 
@@ -16,8 +18,9 @@ def migrated_checkpoint(content: Record, file: Path | None = None) -> Record:
     """Return a checkpoint's content in today's format. `file` is where it lies, if that is known."""
     stored = content["wce"]["format"]
     settings = _task_settings(file) if stored == 1 and file else {}
-    steps = {1: partial(_checkpoint_1_to_2, settings=settings), 2: _checkpoint_2_to_3}
-    return migrated(content, stored, steps, file or "The checkpoint")  # type: ignore[arg-type]
+    groups = _recorded_groups(file) if stored < 3 and file else {}
+    steps = {1: partial(_checkpoint_1_to_2, settings=settings), 2: partial(_checkpoint_2_to_3, groups=groups)}
+    return migrated(content, stored, steps, file or "The checkpoint")
 
 
 def migrated_export(record: Record, name: str) -> Record:
@@ -33,6 +36,18 @@ def _task_settings(checkpoint: Path) -> Record:
         return {}
 
 
+def _recorded_groups(checkpoint: Path) -> dict[str, list[str]]:
+    """Both formats kept the patients that a run trained on only in its split.csv."""
+    if checkpoint.name != "last.ckpt":
+        return {}
+    try:
+        split = pd.read_csv(checkpoint.with_name("split.csv"), usecols=["group", "role"], dtype=str, na_filter=False)
+    except (OSError, ValueError):
+        return {}
+    named = split[~split["group"].str.startswith("~")].drop_duplicates()
+    return {role: rows["group"].str.removeprefix("video ").tolist() for role, rows in named.groupby("role")}
+
+
 def _checkpoint_1_to_2(content: Record, settings: Record) -> Record:
     record = content["wce"]
     added = {"familiarity": None, "built_by": None, "network": None, "layout": None, "hub": {}, **_NO_MEANING}
@@ -41,9 +56,9 @@ def _checkpoint_1_to_2(content: Record, settings: Record) -> Record:
     return content | {"wce": added | record | {"format": 2}, "hyper_parameters": arguments}
 
 
-def _checkpoint_2_to_3(content: Record) -> Record:
+def _checkpoint_2_to_3(content: Record, groups: Record) -> Record:
     record = content["wce"]
-    result = content | {"wce": _model_2_to_3(record)}
+    result = content | {"wce": _model_2_to_3(record, groups)}
     is_ours = not record["built_by"] or record["built_by"][0].startswith("wce_lightning.")
     if "hyper_parameters" in content and is_ours:
         result["hyper_parameters"] = defaults.filled(
@@ -52,15 +67,18 @@ def _checkpoint_2_to_3(content: Record) -> Record:
     return result
 
 
-def _model_2_to_3(record: Record) -> Record:
+def _model_2_to_3(record: Record, groups: Record) -> Record:
     if "members" in record:
-        members = [_model_2_to_3(member) for member in record["members"]]
+        members = [_model_2_to_3(member, {}) for member in record["members"]]
         return {"format": 3, "members": members, "calibration": calibration_record(record)}
 
-    origin = dict(record["origin"])
-    origin["split"] = origin.pop("description").removesuffix(f", fold {origin['settings']['fold']}")
+    origin = _origin(record["origin"], groups)
     gallery = record["gallery"] and dict(record["gallery"])
-    reject_distance = gallery.pop("threshold") if gallery else None
+    reject_distance, example_names = None, {}
+    if gallery:
+        reject_distance = gallery.pop("threshold")
+        example_names = {f"example {number}": name for number, name in enumerate(gallery.pop("names"), 1)}
+        gallery["ids"] = list(example_names)
     independent = record["architecture"].get("independent", 0)
     listed = origin["settings"].get("roles") or ()
     unchanged = ("method", "preprocessing", "familiarity", "built_by", "layout", "hub", "augmentor")
@@ -72,8 +90,20 @@ def _model_2_to_3(record: Record) -> Record:
         "classes": classes_record(record["classes"], record, independent, listed),
         "calibration": calibration_record(record, float(record["temperature"]), reject_distance),
         "gallery": gallery,
+        "example_names": example_names,
         "origin": origin,
     }
+
+
+def _origin(stored: Record, groups: Record) -> Record:
+    origin = dict(stored)
+    origin["split"] = origin.pop("description").removesuffix(f", fold {origin['settings']['fold']}")
+    for field, role in (("trained_recordings", "train"), ("validated_recordings", "val")):
+        origin[field] = tuple(recording_pseudonym(name) for name in groups.get(role, ()))
+    if origin["verdict"].startswith("This test leaks: the starting weights"):  # a test now leaves those frames out
+        own = origin["verdict"].partition("will not hold on new patients.")[2].strip()
+        origin |= {"verdict": own or "The check of this split found no leak.", "leaks": bool(own)}
+    return origin
 
 
 def _architecture(stored: Record) -> Record:

@@ -55,14 +55,14 @@ class Assessor(Callback):
     def calibrate(self, task: AssessedTask, outputs: StepOutputs, probabilities: np.ndarray) -> Calibration:
         """Choose the temperature and the thresholds on the validation frames."""
         count = len(probabilities)  # `limit_val_batches` may have left out the last
-        groups, weights = self.data.validation_groups, self.data.validation_weights
+        new = self.data.new_to(task.origin, "val", count)
+        if not new.any():
+            return Calibration()
+        groups = self.data.held_out["val"]["group"].to_numpy() if self.data.held_out else np.arange(count)
+        weights = np.ones(count) if self.data.validation_weights is None else self.data.validation_weights
+        marks = as_marks(outputs.labels.numpy(), len(task.classes))
         return fit_calibration(
-            task.classes,
-            as_marks(outputs.labels.numpy(), len(task.classes)),
-            probabilities,
-            np.arange(count) if groups is None else groups[:count],
-            VALIDATION,
-            None if weights is None else weights[:count],
+            task.classes, marks[new], probabilities[new], groups[:count][new], VALIDATION, weights[:count][new]
         )
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -204,20 +204,20 @@ class Assessor(Callback):
             task.settle_statistics()
             if not (whole or task.needs_gallery):
                 return Assessment(task.checksum())
-            examples, names = self.data.examples(task.gallery_per_class)
+            examples, ids = self.data.examples(task.gallery_per_class)
             familiarity = None
             if whole:
                 held = islice(self.data.validation_loader() if self.validates else (), _FAMILIAR_BATCHES)
                 frames = ((first_view(batch[0]).to(task.device) for batch in part) for part in (examples, held))
                 familiarity = fit_familiarity(task.network, *frames)
-            gallery = self._gallery(examples, names)
+            gallery = self._gallery(examples, ids)
             return Assessment(task.checksum(), whole=whole, gallery=gallery, familiarity=familiarity)
 
-    def _gallery(self, loader: Iterable[Any], names: Sequence[str]) -> Gallery | None:
+    def _gallery(self, loader: Iterable[Any], ids: Sequence[str]) -> Gallery | None:
         if self.task.classes.several_labels:  # a frame with several labels is the example of no one class
             return None
         embeddings, _, labels = self._gathered(map(self.task.evaluate_batch, loader), loader)
-        return Gallery(embeddings, labels, names or [f"training frame {row + 1}" for row in range(len(labels))])
+        return Gallery(embeddings, labels, ids or [f"example {row + 1}" for row in range(len(labels))])
 
     def _finish(self, started: Assessment, outputs: StepOutputs | None) -> None:
         """Add what the validation frames say, if there are any, and hand the assessment to the task."""
@@ -244,7 +244,7 @@ class Assessor(Callback):
         task, module = self.task, self._module(loader)
         data = module and module.info()
         if data:
-            task.require_fitting(data, tested=self.trainer.testing)
+            task.require_fitting(data)
         if task.needs_gallery and task.assessment.gallery is None:
             if not data:
                 name = type(task).__name__
@@ -254,8 +254,18 @@ class Assessor(Callback):
 
     def _log_scores(self, stage: str, loader: Any) -> None:
         outputs = self._gathered(self._batches, loader)
+        if stage == "test" and (module := self._module(loader)):
+            outputs = self._new_to_the_model(outputs, module.info())
         probabilities = self.task.probabilities(outputs.embeddings, outputs.logits).numpy()
         self.task.log_dict(self.scores(self.task, outputs, probabilities, stage))
+
+    def _new_to_the_model(self, outputs: StepOutputs, data: DataInfo) -> StepOutputs:
+        new = torch.from_numpy(data.new_to(self.task.origin, "test", len(outputs.labels)))
+        if not new.any():
+            raise InputError("The model was trained on all of these test frames' groups. Test it on its own fold.")
+        if not new.all() and self.trainer.is_global_zero:
+            note(f"{int((~new).sum()):,} test frames are left out, since the model was trained on their groups.")
+        return StepOutputs(*(part[new] for part in outputs))
 
     def _gathered(self, batches: Iterable[StepOutputs], loader: Any) -> StepOutputs:
         outputs = StepOutputs(*gather_shards(list(batches), loader, self.trainer.world_size))

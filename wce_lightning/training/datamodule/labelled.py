@@ -13,11 +13,13 @@ from torch.utils.data import DataLoader
 
 from wce_lightning.data.augmentation import Augmentation, Augmenter
 from wce_lightning.data.frames.cache import DEFAULT_GB, FrameCache
+from wce_lightning.data.frames.identity import frame_id
 from wce_lightning.data.frames.images import MAX_SIDE
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.data.sampling.batches import TrainingBatches
 from wce_lightning.data.splits.plan import SplitKind, SplitPlan
 from wce_lightning.errors import InputError
+from wce_lightning.storage.private import with_paths
 from wce_lightning.training.batches import Needs
 from wce_lightning.training.data_info import DataInfo
 from wce_lightning.training.datamodule.datasets import TrainingFrames, labelled_loader, training_loader
@@ -158,8 +160,7 @@ class FrameDataModule(SplitFrames):
             batch_size=self.batch_size,
             devices=self.trainer.world_size if self.trainer else 1,
             frames_per_class=self.frames_per_class,
-            test_digests=self.fold.column("digest", "test"),
-            validation_groups=self.frames["val"]["group"].to_numpy(),
+            held_out={role: self.frames[role] for role in ("val", "test")},
             class_sizes=self.class_sizes,
             plain_sample=self.plain_sample,
             examples=self.examples,
@@ -221,13 +222,15 @@ class FrameDataModule(SplitFrames):
         return self._own(labelled_loader(cache, labels, batch, self._workers, **self._place))
 
     def examples(self, per_class: int) -> tuple[DataLoader, list[str]]:
-        """Return a loader of plain training frames, at most `per_class` of each, and their names."""
+        """Return a loader of plain training frames, at most `per_class` of each, and their ids."""
         shuffled = pd.Series(self.strata).sample(frac=1, random_state=0)
         shuffled = shuffled[shuffled >= 0]  # an unlabelled frame is the example of nothing
         rows = np.sort(shuffled.groupby(shuffled).head(per_class).index)
         chosen = self.frames["train"].iloc[rows]
         cache = FrameCache(chosen["file"].tolist(), self.preprocessing, self.cache_gb, share=0.15)
-        return self.loader(cache, self.labels["train"][rows]), chosen["path"].tolist()
+        return self.loader(cache, self.labels["train"][rows]), [
+            frame_id(digest) for digest in chosen["digest"].tolist()
+        ]
 
     def plain_sample(self, count: int) -> torch.Tensor:
         """Return at most `count` plain training frames `[N, S, S, 3]`, with the classes mixed as in batches."""
@@ -261,7 +264,7 @@ class FrameDataModule(SplitFrames):
 
 def absolute(path: str) -> str:
     """Return a path that holds wherever the run is resumed. Links are not followed."""
-    return os.path.abspath(os.path.expanduser(path))
+    return os.path.abspath(os.path.expanduser(with_paths(path)))
 
 
 def _require_within(**limits: Sequence[Any]) -> None:

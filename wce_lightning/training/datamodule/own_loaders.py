@@ -31,7 +31,6 @@ def describe_own_loaders(
         seed=torch.initial_seed(),
         batch_size=getattr(training, "batch_size", None) or 32,
         devices=trainer.world_size,
-        test_digests=np.zeros(0, np.int64),
         class_sizes=cache(partial(_class_sizes, training, len(classes))),
         plain_sample=partial(_first_frames, training),
         examples=partial(_first_of_each_class, training, len(classes)),
@@ -65,4 +64,4 @@ def _first_of_each_class(loader: Iterable[Any], classes: int, per_class: int) ->
             batches.append((first_view(frames)[wanted], labels[wanted]))
         if all(counts[label] >= per_class for label in range(classes)):
             break
-    return batches, []  # they have no names
+    return batches, []  # they have no ids

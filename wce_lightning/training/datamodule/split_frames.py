@@ -15,9 +15,11 @@ from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.data.sources import read_table
 from wce_lightning.data.sources.own_readers import KNOWN_READERS
 from wce_lightning.data.splits.fold import Fold, make_fold
+from wce_lightning.data.splits.groups import recorded_groups
 from wce_lightning.data.splits.plan import SplitPlan
 from wce_lightning.data.table import ROLES, FrameTable
 from wce_lightning.inference.origin import Origin
+from wce_lightning.inference.recordings import recordings_of
 from wce_lightning.models.network import qualified_name
 from wce_lightning.training.hyperparameters import plain_arguments
 
@@ -68,7 +70,8 @@ class SplitFrames(LightningDataModule):
         same_settings = all(settings.get(name) == earlier.settings.get(name) for name in _SPLIT_SETTINGS)
         if same_settings and ours["data"] == theirs["data"] and ours["split"] != theirs["split"]:
             held_out = {role: keys.numpy() for role, keys in earlier.held_out.items()}
-            self.fold = self._completed(self._planned.as_before(held_out, earlier.groups))
+            groups = {role: earlier.group_names(role, recorded_groups(self.fold.frames)) for role in held_out}
+            self.fold = self._completed(self._planned.as_before(held_out, groups))
             self._caches = {}
             for derived in ("rows", "frames", "labels"):
                 vars(self).pop(derived, None)
@@ -140,6 +143,8 @@ class SplitFrames(LightningDataModule):
             split=fold.split,
             verdict=fold.leakage.verdict,
             leaks=fold.leakage.leaks,
+            trained_recordings=tuple(sorted(recordings_of(fold.frames.iloc[fold.rows("train")]))),
+            validated_recordings=tuple(sorted(recordings_of(fold.frames.iloc[fold.rows("val")]))),
         )
 
     @cached_property

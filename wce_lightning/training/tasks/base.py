@@ -1,7 +1,6 @@
 """What all methods share: the steps, the optimiser, and the weights that training starts from."""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
@@ -135,12 +134,10 @@ class Task(AssessedTask):
         self.classes = data.classes
         self.preprocessing = data.preprocessing
         self.seed = data.seed
-        self.test_digests = data.test_digests
         if fresh:
             self.initialise()
-        self.origin = data.origin.after(self.origin, data.test_digests)
-        if self.origin.verdict != data.origin.verdict:
-            self._remarks.append(f"Warning: {self.origin.verdict}")
+        self.origin = data.origin.after(self.origin)
+        self._count_frames_seen_before(data)
         self._prepare_calibration(data)
 
         for backbone in self._backbones():
@@ -158,8 +155,8 @@ class Task(AssessedTask):
         """Return what the user should know once it is prepared: which weights were loaded, and any leak."""
         return list(self._remarks)
 
-    def require_fitting(self, data: DataInfo, tested: bool = False) -> None:
-        """Refuse data that is not of this task's kind. If it is `tested` on, warn of frames that the model saw."""
+    def require_fitting(self, data: DataInfo) -> None:
+        """Refuse data that is not of this task's kind."""
         if data.classes.several_labels != self.classes.several_labels:
             raise InputError(
                 f"{type(self).__name__} and this data module do not go together: one is for several labels a "
@@ -172,8 +169,6 @@ class Task(AssessedTask):
             raise InputError(
                 f"The data has image_size {data.image_size}, and the task {self.image_size}. Give both the same."
             )
-        if tested and (leaked := data.origin.leaked_frames(self.origin, data.test_digests)):
-            warnings.warn(f"This test leaks: the model was trained on {leaked:,} of its frames.", stacklevel=1)
 
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Return the cross-entropy in fp32, with the task's class weights and label smoothing."""
@@ -280,9 +275,18 @@ class Task(AssessedTask):
                     callback.before_saving(weights)
         super().on_save_checkpoint(checkpoint)
 
+    def _count_frames_seen_before(self, data: DataInfo) -> None:
+        for role, use in (("val", "choose no threshold"), ("test", "are left out of the test")):
+            count = len(data.held_out.get(role, ()))
+            if seen := count - int(data.new_to(self.origin, role, count).sum()):
+                self._remarks.append(
+                    f"{seen:,} of the {count:,} {role} frames {use}, since the starting weights were trained on them "
+                    "or on others of their group. --data.keep_split takes the earlier run's split instead."
+                )
+
     def _prepare_calibration(self, data: DataInfo) -> None:
         if self.calibration_folder:
-            self.borrowed_calibration, missing = borrow_calibration(self.calibration_folder, self.classes)
+            self.borrowed_calibration, missing = borrow_calibration(self.calibration_folder, data)
             if missing:
                 self._remarks.append(f"Warning: the calibration lacks the unfinished folds: {first_few(missing, 20)}.")
         elif data.origin.fingerprints["data"] and not len(data.origin.validated):

@@ -65,7 +65,7 @@ class Student(OneStage):
                 "Give the student the teacher's data, and a teacher with one class a frame."
             )
         super().prepare(data, fresh)
-        self.origin = self.origin.after(model.origin, self.test_digests)
+        self.origin = self.origin.after(model.origin)
         recogniser = Recogniser(model)
         for network in recogniser.modules():
             if isinstance(network, Network):  # training frames come in every turn anyway
