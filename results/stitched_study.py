@@ -72,7 +72,7 @@ def main(run, crohnipi, metadata, bleeding, out):
     pd.concat(rows).to_csv(out / "labels.csv", index=False)
     print(f"Kvasir's lesions: median {np.median(lengths):g} frames, and {np.mean(lengths <= 2):.0%} last one or two.")
     scan = wce_lightning.scan
-    scan(run, videos, out=out / "scans", labels=out / "labels.csv", sensitivity=0.95)
+    scan(run, videos, out=out / "scans", labels=out / "labels.csv", threshold=0.5)
     records = scan(run, videos, out=out / "scans", labels=out / "labels.csv")
     folders = [
         as_folder(out / "held-out", test["file"]),

@@ -8,7 +8,10 @@ from tests.helpers import picture, save
 from wce_lightning.calibration import Calibration
 from wce_lightning.classes import Classes
 from wce_lightning.data.preprocessing import Preprocessing
+from wce_lightning.data.studies.study import Source
 from wce_lightning.inference.predictor import Outputs, Predictor
+from wce_lightning.studies.result import Reading, ScanResult, Trust
+from wce_lightning.studies.spans import Finding, SeenClass
 
 LESIONS = [(7, 7), (20, 21), (40, 49)]
 
@@ -70,6 +73,32 @@ def write_frames(folder, frames, first=0, step=1, suffix="png"):
     for position, frame in enumerate(frames):
         save(folder / f"frame_{first + step * position:06d}.{suffix}", frame)
     return folder
+
+
+def finding(start, end, label="ulcer", score=0.9, best_frame=None, **others):
+    """`others` gives further classes their best frames."""
+    bests = {label: (start + end) // 2 if best_frame is None else best_frame} | others
+    stills = {start - 1, *np.linspace(start, end, 7).round().astype(int).tolist(), *bests.values(), end + 1}
+    return Finding(
+        start=start,
+        end=end,
+        best_frame=bests[label],
+        label=label,
+        score=score,
+        classes=tuple(SeenClass(label=name, best_frame=frame, score=score) for name, frame in bests.items()),
+        stills=tuple(sorted(stills)),
+        section="small intestine",
+    )
+
+
+def result_of(frames, findings, rule, **fields):
+    """A scan whose findings are set by hand. `frames` needs only a `frame` column."""
+    columns = {"time": np.nan, "repeat": False, "lesion_score": 0.0, "strangeness": np.nan}
+    columns |= {f"p_{name}": 0.0 for name in rule.classes}
+    frames = frames.assign(**{name: value for name, value in columns.items() if name not in frames})
+    reading = Reading(Source("exam", 1, 1, 0, "d"), len(frames), len(frames))
+    fields = {"study": "exam", "model": "m", "reading": reading, "trust": Trust()} | fields
+    return ScanResult(rule=rule, findings=findings, frames=frames, **fields)
 
 
 def use_blue_spot(monkeypatch):

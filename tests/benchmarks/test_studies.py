@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections import deque
+from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -15,6 +16,8 @@ import torch
 import wce_lightning
 from tests.benchmarks.measure import against, alone, seconds, timed_scan
 from tests.helpers import configs, picture, read_json, save, wce
+from tests.made_studies import finding, result_of
+from wce_lightning.classes import Classes
 from wce_lightning.data.phantom import write_phantom
 from wce_lightning.data.phantom_study import write_video
 from wce_lightning.data.studies.study import open_study
@@ -22,8 +25,9 @@ from wce_lightning.evaluation.studies.lesions import runs
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.reporting.scan.review import write_review
+from wce_lightning.storage.scan_folder import StudyFolder, still_name
+from wce_lightning.studies.findings.rule import Rule
 from wce_lightning.studies.scoring.reading import cores
-from wce_lightning.studies.stills.keeping import still_name
 
 
 @pytest.fixture(scope="module")
@@ -140,19 +144,12 @@ def test_a_query_over_a_million_frames(folder, tmp_path):
 
 def test_the_review_page_with_1000_findings(tmp_path, page):
     scores = np.where(np.arange(100_000) % 100 == 50, 0.9, 0.1)
-    pd.DataFrame({"frame": range(100_000), "repeat": False, "score": scores}).to_csv(tmp_path / "frames.csv")
-    findings = [
-        {"start": n, "end": n, "best_frame": n, "time": n / 25, "label": "ulcer", "score": 0.9}
-        | {"stills": list(range(n - 3, n + 4))}
-        for n in range(50, 100_000, 100)
-    ]
+    frames = pd.DataFrame({"frame": range(100_000), "lesion_score": scores})
+    findings = [replace(finding(n, n), stills=tuple(range(n - 3, n + 4))) for n in range(50, 100_000, 100)]
     still = save(tmp_path / still_name(0), picture(size=320))
-    for number in (number for finding in findings for number in finding["stills"]):
+    for number in (number for one in findings for number in one.stills):
         shutil.copy(still, tmp_path / still_name(number))
-    record = {"study": "long", "classes": ["N", "ulcer"], "normal": ["N"], "threshold": 0.5, "source": {"bytes": 1}}
-    write_review(
-        tmp_path, record | {"frames_read": 100_000, "frames_scored": 100_000, "complete": True, "findings": findings}
-    )
+    write_review(StudyFolder(tmp_path), result_of(frames, findings, Rule(Classes.of(["N", "ulcer"]), 0.5)))
     opening = seconds(lambda: page.goto((tmp_path / "review.html").as_uri()))
 
     letters = cycle("cx")  # the page takes one key twice in quick succession for a slip

@@ -1,8 +1,10 @@
 import shutil
 
 import numpy as np
+import pytest
 
 from tests.helpers import FIXTURES, picture, read_csv, refused, save, wce
+from tests.made_studies import write_frames
 from wce_lightning.studies.search import moments
 
 
@@ -26,6 +28,14 @@ def test_a_query_finds_its_frames_across_studies_of_one_model(runs, tmp_path):
     wce("scan", runs("lesion2vec"), tmp_path / "a", "--out", scans, "--overwrite")
     assert "different models" in refused("query", scans, *like, "--out", tmp_path / "again.csv")
     assert "no scanned study" in refused("query", tmp_path / "a", *like, "--out", tmp_path / "again.csv")
+
+
+@pytest.mark.parametrize("model", ["run", "multilabel"])
+def test_a_query_finds_a_frame_with_either_kind_of_label(model, tmp_path):
+    study = write_frames(tmp_path / "s", [picture(seed, "vascular" if seed == 4 else "normal") for seed in range(9)])
+    wce("scan", FIXTURES / "format-2" / model, study, "--out", tmp_path / "scans")
+    wce("query", tmp_path / "scans", "--like", study / "frame_000004.png", "--out", tmp_path / "q.csv")
+    assert read_csv(tmp_path / "q.csv").loc[0, ["frame", "similarity"]].tolist() == [4, pytest.approx(1, abs=1e-3)]
 
 
 def test_a_query_names_what_it_leaves_out_and_replaces_only_its_own_file(tmp_path):

@@ -1,15 +1,18 @@
 """Scanning into a folder that holds earlier results, or someone's own files."""
 
+import json
 import os
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.helpers import FIXTURES, read_json, refused, save, wce
+import wce_lightning
+from tests.helpers import FIXTURES, read_csv, read_json, refused, save, wce
 from tests.made_studies import planted, use_blue_spot, write_frames
 from wce_lightning.data.phantom_study import write_video
-from wce_lightning.studies import scanning
+from wce_lightning.studies import result, scanning
 from wce_lightning.studies.stills import keeping as stills
 
 FORMAT_1 = FIXTURES / "format-1"
@@ -100,7 +103,7 @@ def test_a_scan_that_fails_at_its_last_file_leaves_the_earlier_one(model, monkey
     def fail(*_):
         raise fault
 
-    monkeypatch.setattr(scanning, "write_json", fail)
+    monkeypatch.setattr(result, "write_json", fail)
     wce(*SCAN, *more, code=code)
     assert content("out") == before
 
@@ -132,6 +135,51 @@ def test_a_scan_of_the_first_version_is_recognised_searched_and_decided_again():
     assert [(one["start"], one["end"]) for one in record["findings"]] == [(0, 1)] and record["unreadable_share"] is None
     frames[0].rename(frames[0].with_stem("p01_009"))  # the same files and bytes in another order
     assert "another source" in refused(*args)
+
+
+@pytest.mark.parametrize("name", ["scans", "multilabel-scans"])
+def test_a_scan_of_the_second_version_keeps_its_findings_until_a_flag_asks_for_others(name, monkeypatch):
+    shutil.copytree(FIXTURES / "format-2" / name, "out")
+    shutil.copytree(FIXTURES / "format-2" / "frames" / "frames", "p01", ignore=shutil.ignore_patterns("p0[!1]*", "p1*"))
+    stored, table = read_json(Path("out/p01/findings.json")), read_csv(Path("out/p01/frames.csv"))
+    (model,), before = Path("out").glob("model-*"), content("out/p01")
+    wce("query", "out", "--like", "p01/p01_003.jpg", "--out", "q.csv")
+    assert read_csv(Path("q.csv"))["frame"][0] == 3
+    monkeypatch.setattr(scanning, "score_study", None)  # the model must not run
+    record = wce_lightning.scan(model, "p01", out="out")["p01"]
+    assert record | stored | {"format": 3} == record and content("out/p01") == before
+    assert content("out")["events.json"] == (FIXTURES / "format-2" / name / "events.json").read_bytes()
+
+    lesions = table[["p_inflammatory", "p_vascular"]]
+    scores = lesions.sum(axis=1) if name == "scans" else lesions.max(axis=1)
+    threshold = float(scores.median())
+    assert "from the stored scores" in wce("scan", model, "p01", "--out", "out", "--threshold", threshold)
+    assert read_csv(Path("out/p01/frames.csv"))["flagged"].tolist() == (scores >= threshold).tolist()
+    record = read_json(Path("out/p01/findings.json"))
+    assert record["format"] == 3 and {one["label"] for one in record["sections"]} == (
+        set() if name == "scans" else {"upper"}
+    )
+    pages = (before["review.html"], content("out/p01")["review.html"])
+    assert len({tuple(re.findall(rb"wce-review-\w+", page)) for page in pages}) == 1  # where a browser keeps decisions
+
+
+def test_an_earlier_default_threshold_is_named_with_the_way_to_the_models_own():
+    shutil.copytree(FIXTURES / "format-2" / "scans", "out")
+    shutil.copytree(FIXTURES / "format-2" / "frames" / "frames", "p01", ignore=shutil.ignore_patterns("p0[!1]*", "p1*"))
+    args = ["scan", FIXTURES / "format-2" / "model.onnx", "p01", "--out"]
+    assert "keeps the findings of threshold 0.5" in wce(*args, "out")
+    wce(*args, "out", "--sensitivity", 0.95)
+    wce(*args, "fresh")
+    again, fresh = (read_json(Path(out, "p01/findings.json"))["threshold"] for out in ("out", "fresh"))
+    assert again == fresh != 0.5
+
+
+@pytest.mark.parametrize(("change", "words"), [({"format": 4}, "Upgrade"), ({"findings": [{}]}, "is damaged")])
+def test_a_later_or_damaged_scan_is_refused(model, change, words):
+    wce(*SCAN)
+    file = Path("out/a/findings.json")
+    file.write_text(json.dumps(read_json(file) | change))
+    assert words in refused(*SCAN)
 
 
 def test_a_scan_that_the_first_version_left_unfinished_is_done_again():

@@ -45,6 +45,18 @@ def test_labels_score_a_scan():
     assert "Count from 0" in refused(*args)
 
 
+def test_labels_take_their_roles_and_spellings_from_the_one_vocabulary(monkeypatch):
+    ulcer = np.where(np.arange(8) == 2, 0.9, 0.1)
+    use(monkeypatch, Scripted({"ulcer": ulcer, "colon": np.ones(8)}, independent=1))
+    write_frames(Path("study"), 8)
+    names = ["healthy", "No Finding", "ULCER", "Negative", "control", "Pylorus", "Bubbles", "N"]
+    Path("l.csv").write_text("frame,label\n" + "".join(f"{n},{name};Colon\n" for n, name in enumerate(names) if n != 5))
+    Path("l.csv").write_text(Path("l.csv").read_text() + "5,colon\n")
+    assert "Found 1 of 1 lesion" in wce(*SCAN) and scores()["map_95"] == 1
+    Path("l.csv").write_text("frame,label\n2,non-bleeding ulcer\n5,Big_polyp\n6,big polyp\n")
+    assert "Found 1 of 2 lesions" in wce(*SCAN)
+
+
 def test_flagging_everything_does_not_look_good(monkeypatch):
     honest = np.where(np.isin(range(40), (5, 6, 30)), 0.9, 0.1)
     use(monkeypatch, Scripted({"N": 1 - honest, "ulcer": honest}))

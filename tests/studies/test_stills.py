@@ -6,14 +6,15 @@ import pytest
 from PIL import Image
 
 from tests.helpers import save
-from tests.made_studies import BlueSpot
+from tests.made_studies import BlueSpot, finding, result_of
 from wce_lightning.data.frames.images import read_image
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.data.studies.study import open_study
+from wce_lightning.storage.scan_folder import StudyFolder, heatmap_name, still_name
+from wce_lightning.studies.findings.rule import Rule
 from wce_lightning.studies.stills import keeping as stills
-from wce_lightning.studies.stills.finding_stills import complete_stills
-from wce_lightning.studies.stills.keeping import StillKeeper, numbered, still_name
-from wce_lightning.studies.stills.overlays import heatmap_name
+from wce_lightning.studies.stills.finding_stills import with_stills
+from wce_lightning.studies.stills.keeping import StillKeeper
 
 
 def grey(number):
@@ -21,11 +22,11 @@ def grey(number):
 
 
 def keep(folder, lesions):
-    keeper = StillKeeper(folder)
+    keeper = StillKeeper(StudyFolder(folder), 0.5)
     for number, row in enumerate(lesions):
         keeper.add(number, grey(number), row.sum(), row)
     keeper.finish()
-    return numbered(folder / "frames", ".jpg")
+    return np.array(StudyFolder(folder).stills())
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 9])
@@ -58,14 +59,12 @@ def test_findings_get_stills_from_their_whole_span_even_if_the_scan_kept_none(tm
     folder, model = tmp_path / "scan", Warm()
     model.preprocessing = Preprocessing(16, field_of_view=False, center_crop=0.5)
     save(folder / "frames" / "mine.jpg")
-    frames = pd.DataFrame({"frame": range(60), "time": None, "repeat": np.arange(60) == 52, "score": 0.0})
-    frames.to_csv(folder / "frames.csv", index=False)
-    long = {"start": 10, "end": 40, "best_frame": 27, "classes": [{"best_frame": 27}, {"best_frame": 12}]}
-    short = {"start": 51, "end": 52, "best_frame": 51}
+    frames = pd.DataFrame({"frame": range(60), "repeat": np.arange(60) == 52})
+    result = result_of(frames, [finding(10, 40, best_frame=27, polyp=12), finding(51, 52)], Rule(model.classes, 0.5))
     for _ in range(2):
-        complete_stills(folder, [long, short], open_study(tmp_path / "study"), model)
-        assert long["stills"] == [9, 10, 12, 15, 20, 25, 27, 30, 35, 40, 41]
-        assert short["stills"] == [48, 49, 50, 51, 53, 54, 55]
+        long, short = with_stills(result, StudyFolder(folder), open_study(tmp_path / "study"), model).findings
+        assert long.stills == (9, 10, 12, 15, 20, 25, 27, 30, 35, 40, 41)
+        assert short.stills == (48, 49, 50, 51, 53, 54, 55)
         assert model.scored == 32  # the distinct frames of both, once
     assert abs(read_image(folder / still_name(53)).mean() - 83) < 0.5
     opacity = np.asarray(Image.open(folder / heatmap_name(27)))[..., 3]

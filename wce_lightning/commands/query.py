@@ -1,3 +1,5 @@
+"""`wce query`: search scanned studies for frames like some examples."""
+
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -45,6 +47,7 @@ def query(
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command."""
     call_with(query, args)
 
 

@@ -1,6 +1,8 @@
+"""`wce scan`: find lesions in whole studies."""
+
 from collections.abc import Sequence
 from contextlib import closing
-from functools import partial
+from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -12,14 +14,15 @@ from wce_lightning.errors import InputError, first_few
 from wce_lightning.inference.predictor import Precision, Predictor
 from wce_lightning.names import composed
 from wce_lightning.reporting.scan.review import write_review
-from wce_lightning.storage.files import write_json, writing
-from wce_lightning.studies import scan_folder
-from wce_lightning.studies.findings.events_file import claim_events, write_events
-from wce_lightning.studies.findings.rule import Rule
+from wce_lightning.storage.files import write_json
+from wce_lightning.storage.scan_folder import SCORES, ScanFolder, StudyFolder
+from wce_lightning.studies.findings.events_file import write_events
+from wce_lightning.studies.findings.rule import Rule, scanned_classes
 from wce_lightning.studies.ground_truth.labels import Truth, read_labels
 from wce_lightning.studies.ground_truth.scores import Numbering, in_words, score_scan
+from wce_lightning.studies.result import ScanResult
 from wce_lightning.studies.scanning import Scanner
-from wce_lightning.studies.scoring import workers
+from wce_lightning.studies.scoring.workers import scan_at_once, scan_in_turn
 from wce_lightning.studies.summary import print_scan
 
 
@@ -47,9 +50,9 @@ def scan(
         studies: Videos, or folders of numbered frames.
         out: The folder that gets a subfolder for each study.
         normal: The classes that are not findings. By default, all whose role is not lesion.
-        threshold: The lesion score from which a frame is a hit. By default 0.5, or each label's own.
-        sensitivity: Use the threshold that found this share of the validation lesions, such as 0.95.
-        gap: Join hits with at most this many frames between them, and write events for each label. By default 3
+        threshold: Flag frames from this lesion score, in place of the model's own threshold.
+        sensitivity: Flag frames at the threshold for this share of lesions. By default, 0.95.
+        gap: Join flagged frames with at most this many between them, and write events for each label. By default 3
             for a model with several labels a frame; other models join nothing.
         capture_rate: The frames that the capsule took in a second. It gives transit times.
         labels: A table of frame and label, and of video for several studies, or Galar's labels, to score against.
@@ -58,51 +61,53 @@ def scan(
         precision: half is faster on a GPU, and moves the scores a little.
         jobs: Studies to scan at once, each in its own process. By default, one for each device.
         overwrite: Scan finished studies again, and replace the scan of another model or study.
+
+    Returns:
+        The content of each study's `findings.json`, by the study's name.
     """
-    out, paths = Path(out).expanduser().absolute(), _by_name(as_paths(studies))
-    if inside := [name for name, path in paths.items() if (out / name).is_relative_to(path)]:
+    scans = ScanFolder(Path(out).expanduser().absolute())
+    paths = _by_name(as_paths(studies))
+    inside = [name for name, path in paths.items() if scans.study(name).path.is_relative_to(path)]
+    if inside:
         raise InputError(f"The results of {first_few(inside)} would land among its own frames. Choose another --out.")
-    if jobs is not None and jobs < 1:
-        raise InputError(f"--jobs is {jobs}. Use 1 or more.")
-    named = [name.strip() for name in str(device).split(",")]
-    devices = list(islice(cycle(named), max(1, min(jobs or len(named), len(paths)))))
-    create = partial(_scanner, model, precision, (normal, threshold, sensitivity, gap, capture_rate), overwrite)
-    scanner = create(devices[0] if len(devices) == 1 else "cpu")
+    devices = _devices(device, jobs, len(paths))
+    flags = _Flags(model, precision, normal, threshold, sensitivity, gap, capture_rate, overwrite)
+    scanner = flags.scanner(devices[0] if len(devices) == 1 else "cpu")
     truths = read_labels(Path(labels).expanduser(), list(paths)) if labels else {}
-    folders = {path: out / name for name, path in paths.items()}
+    folders = {path: scans.study(name) for name, path in paths.items()}
+
     records: dict[str, dict[str, Any]] = {}
-    scores, failures = {}, []
-    with writing(out):
-        scan_folder.remove_leftovers(out)
-        claim_events(out)
-        print(scanner.rule.in_words())
-        one = len(devices) == 1
-        scans = workers.scan_in_turn(scanner, folders) if one else workers.scan_at_once(create, devices, folders)
+    scores = {}
+    failures = []
+    with scans.writing():
+        print(scanner.threshold_in_words)
+        outcomes = (
+            scan_in_turn(scanner, folders) if len(devices) == 1 else scan_at_once(flags.scanner, devices, folders)
+        )
         try:
-            with closing(scans):
-                for result, (name, path) in zip(scans, paths.items(), strict=True):
-                    if isinstance(result, InputError):
-                        failures.append(str(result))
+            with closing(outcomes):
+                for outcome, (name, path) in zip(outcomes, paths.items(), strict=True):
+                    if isinstance(outcome, InputError):
+                        failures.append(str(outcome))
                         continue
                     if not records:  # at once, so that the finished studies of a stopped scan can be searched
-                        scan_folder.keep_model(out, scanner.predictor, overwrite)
-                    record = records[name] = result.record
-                    print_scan(out / name, result)
-                    if not record["complete"]:
-                        failures.append(
-                            f"{path} is incomplete: {first_few(record['problems'], 3)}. What was read is kept."
-                        )
+                        _keep_model(scans, scanner.predictor, overwrite)
+                    records[name] = outcome.summary.record()
+                    print_scan(outcome, scanner.rule)
+                    problems = outcome.summary.reading.problems
+                    if problems:
+                        failures.append(f"{path} is incomplete: {first_few(problems, 3)}. What was read is kept.")
                     try:
                         if name in truths:
-                            scores[name] = _score(path, out / name, truths[name], numbering)
+                            scores[name] = _score(path, outcome.folder, truths[name], numbering)
                         elif labels:
                             note(f"The labels have no row for {name}, so it is not scored.")
                     except InputError as error:
                         failures.append(str(error))
         finally:
-            scan_folder.remove_leftovers(out)  # of workers that were stopped
             if records:
-                write_events(out)
+                scans.finish_moves()  # of workers that were stopped
+                write_events(scans)
     if scores:
         print(in_words(scores))
     if failures:
@@ -111,24 +116,56 @@ def scan(
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command."""
     call_with(scan, args)
+
+
+@dataclass(frozen=True)
+class _Flags:
+    """What a process needs to make a scanner of its own."""
+
+    model: PathLike
+    precision: Precision
+    normal: Sequence[str] | None
+    threshold: float | None
+    sensitivity: float | None
+    gap: int | None
+    capture_rate: float | None
+    overwrite: bool
+
+    def scanner(self, device: str) -> Scanner:
+        """Load the model on a device."""
+        predictor = Predictor.load(self.model, device, self.precision)
+        classes = scanned_classes(predictor.classes, self.normal)
+        calibration = predictor.calibration.for_roles(predictor.classes, classes).at(self.sensitivity, self.threshold)
+        rule = Rule.create(classes, calibration, self.sensitivity, self.gap, self.capture_rate)
+        return Scanner(predictor, rule, calibration.in_words(), write_review, self.overwrite)
+
+
+def _devices(device: str, jobs: int | None, studies: int) -> list[str]:
+    """Return the device of each process."""
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs is {jobs}. Use 1 or more.")
+    named = [name.strip() for name in str(device).split(",")]
+    return list(islice(cycle(named), max(1, min(jobs or len(named), studies))))
 
 
 def _by_name(paths: Sequence[Path]) -> dict[str, Path]:
     taken: dict[str, Path] = {}  # some file systems ignore letter case
     for path in paths:
-        if (other := taken.setdefault(composed(study_name(path)).casefold(), path)) != path:
+        other = taken.setdefault(composed(study_name(path)).casefold(), path)
+        if other != path:
             raise InputError(f"{other} and {path} have one name, so their results would collide. Rename one.")
     return {study_name(path): path for path in taken.values()}
 
 
-def _scanner(model: PathLike, precision: Precision, rule: tuple[Any, ...], overwrite: bool, device: str) -> Scanner:
-    predictor = Predictor.load(model, device, precision)
-    return Scanner(predictor, Rule.create(predictor, *rule), write_review, overwrite)
+def _keep_model(scans: ScanFolder, predictor: Predictor, overwrite: bool) -> None:
+    if overwrite or not scans.model(predictor.fingerprint):
+        predictor.save(scans.model_stem(predictor.fingerprint))
 
 
-def _score(path: Path, folder: Path, truth: Truth, numbering: Numbering | None) -> dict[str, Any]:
-    scores = score_scan(folder, truth, open_study(path).images, numbering)
-    with scan_folder.results(folder).replacing(keep={*scan_folder.PARTS, *scan_folder.pictures(folder)}) as stage:
-        write_json(stage / scan_folder.SCORES, scores)
+def _score(path: Path, folder: StudyFolder, truth: Truth, numbering: Numbering | None) -> dict[str, Any]:
+    scores = score_scan(ScanResult.read(folder), truth, open_study(path).images, numbering)
+    with folder.adding() as stage:
+        write_json(stage / SCORES, scores)
     return scores

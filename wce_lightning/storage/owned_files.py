@@ -34,7 +34,6 @@ class OwnedFiles:
 
     folder: Path
     owner: str  # tells this command's list from another's in the same folder
-    unlisted: Callable[[Path], Iterable[str]] | None = None
 
     def check(self, *names: str, overwrite: bool) -> None:
         """Refuse, before the work starts, if one of these files is in the way."""
@@ -42,7 +41,8 @@ class OwnedFiles:
             with locked(self.folder, self._hidden("lock").name):
                 self._move_in()
         self._refuse_others(names, self._own())
-        if not overwrite and (present := [self.folder / name for name in names if (self.folder / name).exists()]):
+        present = [self.folder / name for name in names if (self.folder / name).exists()]
+        if present and not overwrite:
             raise InputError(f"{present[0]} already exists. Choose another --out, or add --overwrite.")
 
     @contextmanager
@@ -56,7 +56,8 @@ class OwnedFiles:
             stage = self._hidden("partial")
             shutil.rmtree(stage, ignore_errors=True)  # a killed command's
             try:
-                (files := stage / "files").mkdir(parents=True)
+                files = stage / "files"
+                files.mkdir(parents=True)
                 yield files
                 own, new = self._own(), _digests(files)
                 self._refuse_others(new, own)
@@ -78,9 +79,9 @@ class OwnedFiles:
         return self.folder / f".wce-{self.owner}.{suffix}"
 
     def _own(self) -> dict[str, str]:
-        """The command's files that are still as it wrote them."""
+        """Return the digests of the command's files that are still as it wrote them."""
         if not self._hidden("json").exists():
-            names = self.unlisted(self.folder) if self.unlisted else unlisted_files(self.folder, self.owner)
+            names = unlisted_files(self.folder, self.owner)
             return {name: digest(file) for name in names if (file := self._file(name))}
         listed = read_json(self._hidden("json"))
         return {name: value for name, value in listed.items() if (file := self._file(name)) and digest(file) == value}
@@ -93,16 +94,17 @@ class OwnedFiles:
     def _refuse_others(self, names: Iterable[str], own: Collection[str]) -> None:
         others = [name for name in names if os.path.lexists(self.folder / name) and name not in own]
         folders = {str(parent) for name in names for parent in Path(name).parents}
-        if others := others + [name for name in folders if (self.folder / name).is_file()]:
+        others += [name for name in folders if (self.folder / name).is_file()]
+        if others:
             raise InputError(
                 f"{first_few(self.folder / name for name in others)} would be replaced, "
-                "but this command did not write it, "
-                "or it was edited since. Move it away, or choose another --out."
+                "but this command did not write it, or it was edited since. Move it away, or choose another --out."
             )
 
     def _move_in(self) -> None:
         """Only renames are left, and a command that was killed among them is finished by the next."""
-        if not (ready := self._hidden("ready")).exists():
+        ready = self._hidden("ready")
+        if not ready.exists():
             return
         if (ready / "list.json").exists():
             for file in _files(ready / "files"):

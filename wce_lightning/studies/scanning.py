@@ -1,133 +1,126 @@
 """Bringing one study's folder up to date, with as little work as its earlier scan allows."""
 
-import copy
-import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from wce_lightning.data.studies.study import Study, open_study
+from wce_lightning.data.studies.study import Source, Study, open_study
 from wce_lightning.errors import InputError
 from wce_lightning.inference.predictor import Predictor
-from wce_lightning.storage.files import write_csv, write_json
-from wce_lightning.studies import scan_folder
-from wce_lightning.studies.findings.findings import decide
+from wce_lightning.storage.scan_folder import (
+    DISTINCT,
+    EMBEDDINGS,
+    FINDINGS,
+    FRAMES,
+    PARTS,
+    REVIEW,
+    SCORES,
+    StudyFolder,
+    still_name,
+)
+from wce_lightning.studies.findings.deciding import decide_study
 from wce_lightning.studies.findings.rule import Rule
 from wce_lightning.studies.identity import is_better_copy, is_same_study
-from wce_lightning.studies.scan_folder import DISTINCT, EMBEDDINGS, FINDINGS, FORMAT, FRAMES, PARTS, REVIEW, SCORES
-from wce_lightning.studies.scoring.frame_scores import Scored, score_study
-from wce_lightning.studies.stills.finding_stills import complete_stills
-from wce_lightning.studies.stills.keeping import STILLS
+from wce_lightning.studies.result import PAGE, Reading, ScanResult, ScanSummary
+from wce_lightning.studies.scoring.frame_scores import FrameScores
+from wce_lightning.studies.scoring.scoring import score_study
+from wce_lightning.studies.stills.finding_stills import with_stills
 
 Work = Literal["nothing", "decide", "score"]
-_DECIDING = ("normal", "threshold", "label_thresholds", "roles", "gap", "capture_rate", "sensitivity")
-_OF_READING = ("complete", "problems", "damaged_from", "set_aside", "source")
 
 
 class Scan(NamedTuple):
-    record: dict[str, Any]  # the content of `findings.json`
+    """A study's scan as it now lies on disk, and what had to be done for it."""
+
+    folder: StudyFolder
+    summary: ScanSummary
     work: Work
 
 
 @dataclass(frozen=True)
 class Scanner:
+    """Scans studies with one model and one rule. Earlier results stay as they are until the new ones are complete."""
+
     predictor: Predictor
     rule: Rule
-    write_page: Callable[[Path, Mapping[str, Any], Path], None]  # into the first folder, which moves to the second
+    threshold_in_words: str  # what is known of the rule's threshold
+    write_page: Callable[[StudyFolder, ScanResult, Path], None]  # into the folder, which then moves to the path
     overwrite: bool = False
 
-    def scan(self, path: Path, folder: Path) -> Scan:
-        """The earlier results stay as they are until the new ones are complete."""
+    def scan(self, path: Path, folder: StudyFolder) -> Scan:
+        """Score the study at `path`, decide it again from its stored scores, or leave its scan as it is."""
         study = open_study(path)
-        source, results = study.source(), scan_folder.results(folder)
-        earlier = scan_folder.read_findings(folder) if (folder / FINDINGS).exists() else {}
-        is_same = bool(earlier) and is_same_study(folder, earlier, study, source, self.predictor)
-        work = self._work(folder, earlier, study, is_same)
-        pictures = scan_folder.pictures(folder)
-        if work == "nothing":
-            if "warnings" not in earlier:
-                self._renew_page(folder, earlier, study, pictures)
-            return Scan(earlier, work)
-        results.check(*PARTS, *pictures, overwrite=True)
-        kept = pictures if work == "decide" else self._sound_stills(pictures, earlier, source, is_same)
-        with results.replacing(keep=(EMBEDDINGS, DISTINCT) if work == "decide" else ()) as stage:
-            if work == "decide":
-                scored = Scored.read(folder, earlier["classes"])
-                reading = {name: earlier.get(name) for name in _OF_READING}
-            else:
-                scored = score_study(self.predictor, self.rule, study, stage)
-                values = (not study.problems, study.problems, study.damaged_from, study.set_aside(), source)
-                reading = dict(zip(_OF_READING, values, strict=True))
-            if earlier and not (self.overwrite or is_same) and len(scored.frames) < earlier["frames_read"]:
-                raise InputError(f"{folder} holds more of this study than {path} does. Add --overwrite to lose it.")
-            _copy(kept, folder, stage)
-            return Scan(self._write_decision(stage, folder, study, scored, reading), work)
+        source = study.source()
+        if not folder.has(FINDINGS):
+            return self._score(study, source, folder)
+        earlier = ScanSummary.read(folder)
+        is_same = is_same_study(folder, earlier, study, source, self.predictor)
+        if not is_same or earlier.model != self.predictor.fingerprint:
+            return self._replace(study, source, folder, earlier, is_same)
+        if not folder.has(FRAMES, EMBEDDINGS, DISTINCT):
+            return self._score(study, source, folder, folder.stills())
+        if not self.rule.keeps(earlier.rule) or not folder.has(REVIEW):
+            return self._decide_again(study, folder)
+        if self.overwrite:
+            return self._score(study, source, folder, folder.stills())
+        if earlier.page < PAGE:
+            self._renew_page(study, folder)
+        return Scan(folder, earlier, "nothing")
 
-    def _write_decision(
-        self, stage: Path, folder: Path, study: Study, scored: Scored, reading: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        decided, table = decide(scored, self.rule)
-        record = {
-            "format": FORMAT,
-            "study": folder.name,
-            "frames_read": len(scored.frames),
-            "frames_scored": len(scored.probabilities),
-            **reading,
-            "classes": list(self.predictor.classes),
-            "titles": dict(self.predictor.classes.titles),
-            "model": self.predictor.fingerprint,
-            **self.rule.settings(),
-            **decided,
-        }
-        write_csv(stage / FRAMES, table)
-        complete_stills(stage, record["findings"], study, self.predictor)
-        self.write_page(stage, record, folder)
-        write_json(stage / FINDINGS, record)
-        return record
-
-    def _renew_page(self, folder: Path, earlier: dict[str, Any], study: Study, pictures: Sequence[str]) -> None:
-        """The page of version 0.1.0 showed little of a long finding, and let a slip of the hand decide one."""
-        shown = copy.deepcopy(earlier)
-        with scan_folder.results(folder).replacing(keep=(*PARTS, SCORES)) as stage:
-            _copy([FRAMES, *pictures], folder, stage)
-            complete_stills(stage, shown["findings"], study, self.predictor)
-            self.write_page(stage, shown, folder)
-
-    def _sound_stills(
-        self, pictures: Sequence[str], earlier: Mapping[str, Any], source: Mapping[str, Any], is_same: bool
-    ) -> list[str]:
-        """The earlier stills that show this study. A reader's downloaded labels point to them."""
-        if not earlier:
-            return []
-        stills = [name for name in pictures if name.startswith(STILLS)]
-        # Only its own model can check a scan of version 0.1.0.
-        unchecked = "digest" not in earlier["source"] and earlier["model"] != self.predictor.fingerprint
-        if is_same or (unchecked and earlier["source"]["bytes"] == source["bytes"]):
-            return stills
-        end = 0 if self.overwrite else earlier.get("damaged_from") or earlier["frames_read"]  # of a damaged copy
-        return [name for name in stills if int(Path(name).stem) < end]
-
-    def _work(self, folder: Path, earlier: Mapping[str, Any], study: Study, is_same: bool) -> Work:
-        if not earlier:
-            return "score"
-        same_model = earlier["model"] == self.predictor.fingerprint
-        if not (same_model and is_same):
-            if self.overwrite or is_better_copy(folder, earlier, study, self.predictor):
-                return "score"
-            other = "source of the same name" if same_model else "model"
+    def _replace(self, study: Study, source: Source, folder: StudyFolder, earlier: ScanSummary, is_same: bool) -> Scan:
+        """Score a study whose folder holds the scan of another model or of another source."""
+        if self.overwrite:
+            return self._score(study, source, folder, folder.stills() if is_same else [])
+        if not is_better_copy(folder, earlier, study, self.predictor):
+            other = "source of the same name" if earlier.model == self.predictor.fingerprint else "model"
             raise InputError(f"{folder} holds a scan with another {other}. Choose another --out, or add --overwrite.")
-        settings = self.rule.settings()
-        stored = settings | dict.fromkeys(("gap", "capture_rate", "sensitivity")) | dict(earlier)
-        if not all((folder / name).exists() for name in PARTS if name != REVIEW):
-            return "score"
-        if any(stored[name] != settings[name] for name in _DECIDING) or not (folder / REVIEW).exists():
-            return "decide"
-        return "score" if self.overwrite else "nothing"
+        sound_until = earlier.reading.damaged_from or earlier.reading.frames_read
+        sound = [frame for frame in folder.stills() if frame < sound_until]
+        return self._score(study, source, folder, sound, earlier.reading.frames_read)
 
+    def _score(
+        self, study: Study, source: Source, folder: StudyFolder, stills: list[int] | None = None, fewest_frames: int = 0
+    ) -> Scan:
+        """Run the model. `stills` are the earlier ones that stay, since a reader's downloaded labels point to them."""
+        folder.require_replaceable()
+        with folder.replacing() as stage:
+            scores = score_study(self.predictor, self.rule, study, stage)
+            if len(scores.frames) < fewest_frames:
+                raise InputError(
+                    f"{folder} holds more of this study than {study.path} does. Add --overwrite to lose it."
+                )
+            reading = Reading(
+                source=source,
+                frames_read=len(scores.frames),
+                frames_scored=len(scores.distinct),
+                complete=not study.problems,
+                problems=study.problems,
+                damaged_from=study.damaged_from,
+                set_aside=study.set_aside(),
+            )
+            stage.copy_from(folder, map(still_name, stills or ()))
+            return Scan(folder, self._write(study, reading, scores, stage, folder), "score")
 
-def _copy(names: Iterable[str], folder: Path, stage: Path) -> None:
-    for name in names:
-        (stage / name).parent.mkdir(exist_ok=True)
-        if not (stage / name).exists():
-            shutil.copyfile(folder / name, stage / name)
+    def _decide_again(self, study: Study, folder: StudyFolder) -> Scan:
+        folder.require_replaceable()
+        earlier = ScanResult.read(folder)
+        with folder.replacing(keep=(EMBEDDINGS, DISTINCT)) as stage:
+            stage.copy_from(folder, folder.pictures())
+            return Scan(folder, self._write(study, earlier.reading, earlier.frame_scores(), stage, folder), "decide")
+
+    def _renew_page(self, study: Study, folder: StudyFolder) -> None:
+        """Write today's page and its stills for findings that stay as they are."""
+        earlier = ScanResult.read(folder)
+        with folder.replacing(keep=(*PARTS, SCORES)) as stage:
+            stage.copy_from(folder, folder.pictures())
+            self.write_page(stage, with_stills(earlier, stage, study, self.predictor), folder.path)
+
+    def _write(
+        self, study: Study, reading: Reading, scores: FrameScores, stage: StudyFolder, folder: StudyFolder
+    ) -> ScanSummary:
+        result = decide_study(folder.name, self.predictor.fingerprint, reading, scores, self.rule)
+        result = with_stills(result, stage, study, self.predictor)
+        self.write_page(stage, result, folder.path)
+        result.write(stage)
+        return result.summary()

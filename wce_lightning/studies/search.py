@@ -11,61 +11,58 @@ from scipy.ndimage import maximum_filter1d
 from wce_lightning.console import note
 from wce_lightning.data.frames.images import entries
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.studies.scan_folder import (
-    DISTINCT,
-    EMBEDDINGS,
-    finish_moves,
-    is_scan,
-    model_stem,
-    read_findings,
-    scanned_studies,
-)
+from wce_lightning.storage.scan_folder import DISTINCT, EMBEDDINGS, ScanFolder, StudyFolder
+from wce_lightning.studies.result import ScanSummary
 
 COLUMNS = ["study", "frame", "time", "similarity", "example"]
 _BLOCK = 2048  # frames at a time, which stay in the processor's cache
 _REACH = 5  # distinct frames on each side, so a moment survives a gap of twice as many
 
 
-def find_studies(folders: Sequence[Path]) -> tuple[list[Path], Path]:
-    """The studies in the folders of `wce scan`, or those named themselves, and the model that scanned them."""
-    studies = []
-    for folder in folders:
-        finish_moves(folder)
-        if not (found := [folder] if is_scan(folder) else scanned_studies(folder)):
-            raise InputError(f"{folder} holds no scanned study. Name the --out folder of `wce scan`.")
-        if found != [folder] and (others := _other_folders(folder, found)):
-            note(
-                f"Not searched, for lack of a finished scan in {folder}: {first_few(others, 20)}. `wce scan` makes one."
-            )
-        studies += found
-    studies = list(dict.fromkeys(studies))
+def find_studies(paths: Sequence[Path]) -> tuple[list[StudyFolder], Path]:
+    """Return the studies in the folders of `wce scan`, or those named themselves, and the model that scanned them."""
+    studies = list(dict.fromkeys(study for path in paths for study in _studies_in(path)))
     by_model: dict[str, list[str]] = {}
     for study in studies:
-        record = read_findings(study)
-        by_model.setdefault(record["model"], []).append(study.name)
-        if not record["complete"]:
-            note(f"Only part of {study.name} was scanned, and is searched: {first_few(record['problems'], 3)}.")
+        scan = ScanSummary.read(study)
+        by_model.setdefault(scan.model, []).append(study.name)
+        if not scan.reading.complete:
+            note(f"Only part of {study.name} was scanned, and is searched: {first_few(scan.reading.problems, 3)}.")
     if len(by_model) > 1:
         listing = "; ".join(f"{first_few(names)} by model {model}" for model, names in by_model.items())
         raise InputError(f"Embeddings of different models do not compare ({listing}). Scan all with one model.")
-    stems = [model_stem(study.parent, *by_model) for study in studies]
-    files = (stem.with_suffix(kind) for stem in stems for kind in (".ckpt", ".onnx"))
-    if not (model := next(filter(Path.exists, files), None)):
-        raise InputError(f"The scan's model, {stems[0]}.*, is missing. Run the same `wce scan` again to restore it.")
-    return studies, model
+    (fingerprint,) = by_model
+    homes = [ScanFolder(study.path.parent) for study in studies]
+    for home in homes:
+        model = home.model(fingerprint)
+        if model:
+            return studies, model
+    stem = homes[0].model_stem(fingerprint)
+    raise InputError(f"The scan's model, {stem}.*, is missing. Run the same `wce scan` again to restore it.")
 
 
-def _other_folders(out: Path, studies: Sequence[Path]) -> list[str]:
-    return [path.name for path in entries(out).values() if path.is_dir() and path not in studies]
+def _studies_in(path: Path) -> list[StudyFolder]:
+    scans = ScanFolder(path)
+    scans.finish_moves()
+    if StudyFolder(path).is_scan():
+        return [StudyFolder(path)]
+    studies = scans.studies()
+    if not studies:
+        raise InputError(f"{path} holds no scanned study. Name the --out folder of `wce scan`.")
+    others = [one.name for one in entries(path).values() if one.is_dir() and StudyFolder(one) not in studies]
+    if others:
+        note(f"Not searched, for lack of a finished scan in {path}: {first_few(others, 20)}. `wce scan` makes one.")
+    return studies
 
 
-def search(studies: Sequence[Path], examples: np.ndarray, count: int) -> pd.DataFrame:
-    """The `count` best moments, by the cosine to the nearest of `examples` `[K, D]`."""
+def search(studies: Sequence[StudyFolder], examples: np.ndarray, count: int) -> pd.DataFrame:
+    """Return the `count` best moments, by the cosine to the nearest of `examples` `[K, D]`."""
     unit = torch.nn.functional.normalize(torch.from_numpy(examples).float())
     rows = []
     for study in studies:
         try:
-            stored, places = np.load(study / EMBEDDINGS, mmap_mode="c"), np.load(study / DISTINCT)
+            stored = np.load(study / EMBEDDINGS, mmap_mode="c")
+            places = np.load(study / DISTINCT)
         except (OSError, ValueError, EOFError) as error:
             raise InputError(f"The embeddings of {study} cannot be read. Scan it again with --overwrite.") from error
         if stored.shape != (len(places), unit.shape[1]):
@@ -80,14 +77,17 @@ def search(studies: Sequence[Path], examples: np.ndarray, count: int) -> pd.Data
 
 
 def moments(similarity: np.ndarray, count: int) -> list[int]:
-    """The best row of each moment, best first.
+    """Return the best row of each moment, best first.
 
     A moment is the stretch around a peak that stays above halfway between it and the study's median.
     A lower peak whose stretch runs into an earlier moment is only its slope.
     """
-    bridged, usual = maximum_filter1d(similarity, 2 * _REACH + 1), np.median(similarity)
-    left, peaks = similarity.copy(), list[int]()
-    while len(peaks) < count and np.isfinite(left[peak := int(left.argmax())]):
+    bridged = maximum_filter1d(similarity, 2 * _REACH + 1)
+    usual = np.median(similarity)
+    left = similarity.copy()
+    peaks: list[int] = []
+    while len(peaks) < count and np.isfinite(left).any():
+        peak = int(left.argmax())
         level = min(similarity[peak], (similarity[peak] + usual) / 2)
         breaks = np.concatenate([[-1], np.flatnonzero(bridged < level), [len(left)]])
         after = np.searchsorted(breaks, peak)

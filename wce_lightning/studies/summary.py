@@ -1,39 +1,53 @@
 """What the terminal says of a scanned study."""
 
-from pathlib import Path
-
 from wce_lightning.console import note
 from wce_lightning.errors import first_few
+from wce_lightning.storage.scan_folder import EVENTS, FINDINGS, REVIEW
 from wce_lightning.studies.findings.events_file import left_out
-from wce_lightning.studies.scan_folder import EVENTS, FINDINGS, REVIEW
+from wce_lightning.studies.findings.rule import Rule
+from wce_lightning.studies.result import ScanSummary
 from wce_lightning.studies.scanning import Scan
 from wce_lightning.text import counted
 
 
-def print_scan(folder: Path, scan: Scan) -> None:
-    record, name = scan.record, folder.name
+def print_scan(scan: Scan, asked: Rule) -> None:
+    """Say what was done for a study, what was found, and what should not be trusted."""
+    summary, name = scan.summary, scan.folder.name
+    reading = summary.reading
     if scan.work == "nothing":
         print(f"{name} is already scanned.")
     else:
         how = "distinct" if scan.work == "score" else "distinct, decided again from the stored scores"
         print(
-            f"{name}: {counted(record['frames_read'], 'frame')}, {record['frames_scored']:,} {how}, "
-            f"{counted(len(record['findings']), 'finding')}. Open {folder / REVIEW}"
+            f"{name}: {counted(reading.frames_read, 'frame')}, {reading.frames_scored:,} {how}, "
+            f"{counted(len(summary.findings), 'finding')}. Open {scan.folder / REVIEW}"
         )
-        if record["unreadable_share"] is None:
+        if summary.trust.unreadable_share is None:
             note(f"{name} was scored before dark frames were looked for. Run this again with --overwrite to check.")
-    if timed := [one for one in record.get("sections", ()) if one["transit_seconds"]]:
-        copies = f" (the study shows each image {record['copies']} times)" if record["copies"] > 1 else ""
-        print(f"  Transit{copies}: " + ", ".join(f"{one['label']} {_clock(one['transit_seconds'])}" for one in timed))
-    elif record.get("capture_rate") and not record["sections"]:
-        note(f"{name} has no transit times, since the model gives no sections of the gut.")
-    for line in record.get("set_aside") or ():
+    if summary.rule.threshold != asked.threshold:
+        note(
+            f"{name} keeps the findings of threshold {summary.rule.threshold:g}, the default when it was scanned, "
+            "since a reader may have decided them. Add --sensitivity 0.95 to decide it again at the model's own "
+            "threshold. That takes seconds, and the labels that a reader gave its frames stay."
+        )
+    _print_transit(summary, name)
+    for line in reading.set_aside:
         note(f"In {name}: {line}")
-    for warning in record.get("warnings", ()):
+    for warning in summary.trust.warnings:
         note(f"Warning for {name}: {warning}")
-    seen = {one["label"] for one in (*record.get("events", ()), *record.get("sections", ()))}
-    if unwanted := [label for label in left_out(record) if label in seen]:
+    seen = {event.label for event in summary.events} | {section.label for section in summary.sections}
+    unwanted = [label for label in left_out(summary.rule) if label in seen]
+    if unwanted:
         note(f"RARE-VISION has no label {first_few(unwanted, 20)}, so {name} has it in {FINDINGS}, not in {EVENTS}.")
+
+
+def _print_transit(summary: ScanSummary, name: str) -> None:
+    times = [f"{one.label} {_clock(one.transit_seconds)}" for one in summary.sections if one.transit_seconds]
+    if times:
+        copies = "" if summary.copies == 1 else f" (the study shows each image {summary.copies:.3g} times)"
+        print(f"  Transit{copies}: {', '.join(times)}")
+    elif summary.rule.capture_rate and not summary.sections:
+        note(f"{name} has no transit times, since the model gives no sections of the gut.")
 
 
 def _clock(seconds: float) -> str:

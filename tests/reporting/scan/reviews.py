@@ -6,51 +6,42 @@ import numpy as np
 import pandas as pd
 
 from tests.helpers import picture, read_csv
+from tests.made_studies import finding, result_of
+from wce_lightning.classes import Classes
 from wce_lightning.reporting.scan.review import write_review
-from wce_lightning.studies.stills.keeping import as_jpeg, still_name
+from wce_lightning.storage.scan_folder import StudyFolder, still_name
+from wce_lightning.studies.findings.rule import Rule
+from wce_lightning.studies.result import Trust
+from wce_lightning.studies.spans import NotAssessed, Section
+from wce_lightning.studies.stills.keeping import as_jpeg
 
 CLASSES = ["N", "AU", "E", "O", "S", "U3-10", "U>10"]
 WARNING = "41% of the frames are unlike the training frames. <b>Read</b> the study by eye."
 RATE = 25
 
 
-def finding(start, end, label, score, **others):
-    """`others` gives further classes their best frames."""
-    bests = {label: (start + end) // 2} | others
-    stills = {start - 1, *np.linspace(start, end, 7).round().astype(int).tolist(), *bests.values(), end + 1}
-    classes = [{"label": name, "best_frame": frame} for name, frame in bests.items()]
-    return {"start": start, "end": end, "best_frame": bests[label], "label": label, "score": score} | {
-        "classes": classes,
-        "stills": sorted(stills),
-        "section": "small intestine",
-    }
-
-
-def write_scan(folder, **changes):
+def write_scan(folder, titles=None, **changes):
     """500 frames of video. A long finding comes first, and then 39 of one frame each, from frame 300 on."""
     findings = [finding(98, 248, "S", 0.99, AU=110, E=230)]
     findings += [finding(frame, frame, "AU", 0.98 - frame / 1000) for frame in range(300, 456, 4)]
-    frames = pd.DataFrame({"frame": range(500), "time": np.arange(500) / RATE, "repeat": False, "score": 0.02})
+    frames = pd.DataFrame({"frame": range(500), "time": np.arange(500) / RATE, "repeat": False, "lesion_score": 0.02})
     frames[[f"p_{name}" for name in CLASSES]] = 0.0
     for one in findings:
-        frames.loc[one["start"] : one["end"], ["score", f"p_{one['label']}"]] = one["score"]
+        frames.loc[one.start : one.end, ["lesion_score", f"p_{one.label}"]] = one.score
     frames.loc[100:120, "p_AU"] = 1
     frames.loc[304, "strangeness"] = 1.4
     (folder / "frames").mkdir(parents=True)
-    frames.to_csv(folder / "frames.csv", index=False)
     still = as_jpeg(picture(label="vascular", size=96))
     for number in set(range(500)) - set(range(461, 490)):
         (folder / still_name(number)).write_bytes(still)
-    record = {"study": "exam", "frames_read": 500, "frames_scored": 500, "complete": True, "problems": []}
-    record |= {"classes": CLASSES, "normal": ["N"], "threshold": 0.5, "source": {"bytes": 1, "digest": "d"}}
-    record |= {"flagged_share": 0.38, "unfamiliar_share": 0.41, "unreadable_share": 0.06, "warnings": [WARNING]}
-    record["not_assessed"] = [{"start": 20, "end": 49, "reason": "dark"}]
-    record["sections"] = [
-        {"label": "stomach", "start": 0, "end": 72, "transit_seconds": None},
-        {"label": "small intestine", "start": 73, "end": 473, "transit_seconds": None},
-        {"label": "colon", "start": 474, "end": 499, "transit_seconds": None},
-    ]
-    write_review(folder, record | {"findings": findings} | changes)
+    spans = {"stomach": (0, 72), "small intestine": (73, 473), "colon": (474, 499)}
+    fields = {
+        "findings": findings,
+        "rule": Rule(Classes.of(CLASSES, titles=titles), 0.5),
+        "trust": Trust(0.38, 0.41, 0.06, [WARNING], [NotAssessed(start=20, end=49, reason="dark")]),
+        "sections": [Section(label=label, start=start, end=end) for label, (start, end) in spans.items()],
+    }
+    write_review(StudyFolder(folder), result_of(frames, **fields | changes))
     return folder / "review.html"
 
 

@@ -5,14 +5,17 @@ import http.server
 import io
 import shutil
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from tests.helpers import FIXTURES, fit, picture, read_csv, read_json, save, wce
+from tests.helpers import FIXTURES, fit, picture, read_csv, save, wce
 from tests.made_studies import Scripted, use, use_blue_spot, write_frames
 from tests.reporting.scan.reviews import Reader, write_scan
 from wce_lightning.reporting.scan.review import write_review
+from wce_lightning.storage.scan_folder import StudyFolder
+from wce_lightning.studies.result import ScanResult
 
 RELEASED = FIXTURES / "format-1" / "scans" / "p01"
 
@@ -72,19 +75,33 @@ def test_a_download_over_http_has_paths_that_hold_in_any_folder(browser, served,
         assert read_csv(io.BytesIO(reader.download()))["path"][0] == "/mounted/exam/frames/000173.jpg"
 
 
-@pytest.mark.parametrize("source", [{}, {"digest": "of a new scan"}])
-def test_a_released_scan_reviews_and_keeps_what_was_decided_on_its_own_page(source, page, tmp_path):
+@pytest.mark.parametrize("digest", [None, "of a new scan"])
+def test_a_released_scan_reviews_and_keeps_what_was_decided_on_its_own_page(digest, page, tmp_path):
     folder = shutil.copytree(RELEASED, tmp_path / "p01")
     page.goto((folder / "review.html").as_uri())
     page.fill("#other", "VASCULAR")
     page.keyboard.press("Enter")
-    record = read_json(folder / "findings.json")
-    write_review(folder, record | {"source": record["source"] | source})
+    result = ScanResult.read(StudyFolder(folder))
+    reading = replace(result.reading, source=replace(result.reading.source, digest=digest))
+    write_review(StudyFolder(folder), replace(result, reading=reading))
     reader = Reader(page, (folder / "review.html").as_uri())
     assert "relabelled as vascular" in reader.text("#list") and "Frame 0" in reader.text("#ticks")
     reader.press("ArrowRight", "0")
     page.reload()
     assert reader.labels() == {1: "vascular", 2: "normal"}
+
+
+@pytest.mark.parametrize("name", ["scans", "multilabel-scans"])
+def test_decisions_on_a_page_of_the_second_version_outlive_a_new_threshold(name, page, tmp_path):
+    scans = shutil.copytree(FIXTURES / "format-2" / name, tmp_path / "scans")
+    others = shutil.ignore_patterns("p0[!1]*", "p1*")
+    study = shutil.copytree(FIXTURES / "format-2" / "frames" / "frames", tmp_path / "p01", ignore=others)
+    reader = Reader(page, (scans / "p01" / "review.html").as_uri())
+    reader.press("c")
+    before = reader.labels()
+    wce("scan", next(scans.glob("model-*")), study, "--out", scans, "--threshold", 0.12)
+    page.reload()
+    assert len(before) == 1 and reader.labels() == before and reader.text("#tally") == "1 of 1 decided"
 
 
 @pytest.mark.slow

@@ -5,8 +5,12 @@ import re
 import pytest
 
 from tests.helpers import picture, save
-from tests.reporting.scan.reviews import CLASSES, WARNING, Reader, finding, write_scan
-from wce_lightning.studies.stills.overlays import heatmap_name
+from tests.made_studies import finding
+from tests.reporting.scan.reviews import CLASSES, WARNING, Reader, write_scan
+from wce_lightning.classes import Classes
+from wce_lightning.storage.scan_folder import heatmap_name
+from wce_lightning.studies.findings.rule import Rule
+from wce_lightning.studies.spans import LabelEvent
 
 
 @pytest.fixture(scope="module")
@@ -115,10 +119,10 @@ def test_the_summary_is_one_page_with_few_or_many_findings(reader, page):
 
 @pytest.mark.slow
 def test_a_model_of_several_labels_confirms_all_that_a_frame_shows(page, tmp_path):
-    events = [{"label": "S", "role": "lesion", "start": 98, "end": 248}]
-    events += [{"label": "AU", "role": "lesion", "start": 160, "end": 180}]
-    changes = {"classes": CLASSES[1:], "normal": [], "multilabel": True, "events": events, "capture_rate": 1}
-    changes["copies"] = 2
+    events = [LabelEvent(label="S", role="lesion", start=98, end=248, score=0.9)]
+    events += [LabelEvent(label="AU", role="lesion", start=160, end=180, score=0.8)]
+    rule = Rule(Classes.of(CLASSES[1:], independent=6), 0.5, capture_rate=1)
+    changes = {"rule": rule, "events": events, "copies": 2}
     findings = [finding(98, 248, "S", 0.9), finding(300, 300, "E", 0.8), finding(304, 304, "E", 0.7)]
     reader = Reader(page, write_scan(tmp_path / "exam", findings=findings, **changes).as_uri())
     assert "00:00:49.0 to 00:02:04.0" in reader.text("#list") and "Times are the examination's" in reader.text("#facts")

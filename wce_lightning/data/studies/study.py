@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,17 @@ class StudyFrame(NamedTuple):
     number: int  # from 0
     time: float  # seconds of player time from the first frame; NaN for images
     pixels: Pixels
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a scan records of a study's files."""
+
+    name: str
+    files: int
+    bytes: int
+    modified: int
+    digest: str | None  # of the content and the images' names alone, so a copy of the study has the same one
 
 
 Pending = tuple[int, float, Any]  # a frame's number and time, and what `Study.load` turns into its pixels
@@ -78,24 +90,21 @@ class Study:
         """Return sentences that name the files of a folder that are not read as frames."""
         return set_aside(self.path, self.images) if self.images else []
 
-    def source(self) -> dict[str, Any]:
-        """Return what a scan records of its study.
-
-        The `digest` depends on the content and the images' names alone, so a copy of the study has the same one.
-        """
+    def source(self) -> Source:
+        """Read every file once, and return what tells this study from others."""
         content = hashlib.sha256()
         stats = []
         for name in self.images or [""]:  # a video is its own only file
             with suppress(OSError):  # an unreadable file is reported when the study is read
                 stats.append((self.path / name).stat())
                 content.update(os.fsencode(name + digest(self.path / name)))
-        return {
-            "name": readable(self.path.name),
-            "files": len(stats),
-            "bytes": sum(stat.st_size for stat in stats),
-            "modified": max((int(stat.st_mtime) for stat in stats), default=0),
-            "digest": content.hexdigest()[:16],
-        }
+        return Source(
+            name=readable(self.path.name),
+            files=len(stats),
+            bytes=sum(stat.st_size for stat in stats),
+            modified=max((int(stat.st_mtime) for stat in stats), default=0),
+            digest=content.hexdigest()[:16],
+        )
 
 
 def study_name(path: Path) -> str:

@@ -15,7 +15,7 @@ _NEAR = 3  # distinct frames on each side that a peak stands for
 
 
 def runs(marked: np.ndarray, gap: int = 0) -> list[tuple[int, int]]:
-    """The start and the exclusive end of each stretch of True. Those with at most `gap` between them are one."""
+    """Return the start and exclusive end of each stretch of True. Those with at most `gap` between them are one."""
     edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
     joined = 1 + 2 * np.flatnonzero(edges[2::2] - edges[1:-1:2] <= gap)
     kept = np.delete(edges, np.append(joined, joined + 1)).tolist()
@@ -23,6 +23,7 @@ def runs(marked: np.ndarray, gap: int = 0) -> list[tuple[int, int]]:
 
 
 def bridged(marked: np.ndarray, gap: int) -> np.ndarray:
+    """Return `marked` with every gap of at most this length between two stretches filled."""
     filled = marked.copy()
     for start, end in runs(marked, gap):
         filled[start:end] = True
@@ -30,9 +31,10 @@ def bridged(marked: np.ndarray, gap: int) -> np.ndarray:
 
 
 def review_order(scores: np.ndarray, hits: np.ndarray) -> np.ndarray:
-    """The rows that have a score: each finding's best frame, then the other peaks, then the rest, each by score.
+    """Return the rows that have a score: each finding's best frame, then the other peaks, then the rest.
 
-    By score alone, one lesion on which the capsule dwells would take up the whole top of the list.
+    Each of the three is in order of score. By score alone, one lesion on which the capsule dwells would take up the
+    whole top of the list.
     """
     known = np.nan_to_num(scores, nan=-1)
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(known, _NEAR, constant_values=-1), 2 * _NEAR + 1)
@@ -45,14 +47,17 @@ def review_order(scores: np.ndarray, hits: np.ndarray) -> np.ndarray:
 def lesion_scores(
     scores: np.ndarray, hits: np.ndarray, labels: np.ndarray, frames: int, copies: np.ndarray | None = None
 ) -> dict[str, Any]:
-    """One row for each distinct frame, which stands for `copies` frames. `scores` is NaN where it was not read.
+    """Count the lesions that a scan found, and what it asks of the reader.
 
+    A row is a distinct frame, which stands for `copies` frames. `scores` is NaN where it was not read.
     `labels` is `[N]` or `[N, K]`, with "" where there is no lesion. A lesion is a run of one label. Any finding that
     touches it finds it, whatever class it names.
     """
-    labels, copies = labels.reshape(len(scores), -1), np.ones(len(scores), int) if copies is None else copies
+    labels = labels.reshape(len(scores), -1)
+    copies = np.ones(len(scores), int) if copies is None else copies
     lesions = [slice(*run) for name in set(labels.flat) - {""} for run in runs((labels == name).any(1))]
-    has_lesion, by_score = (labels != "").any(1), np.argsort(-scores, kind="stable")[: (~np.isnan(scores)).sum()]
+    has_lesion = (labels != "").any(1)
+    by_score = np.argsort(-scores, kind="stable")[: (~np.isnan(scores)).sum()]
 
     def first_seen(order: np.ndarray) -> np.ndarray:
         turns = np.full(len(scores), np.inf)
@@ -60,22 +65,23 @@ def lesion_scores(
         return np.array([turns[lesion].min() for lesion in lesions])
 
     reviewed = first_seen(review_order(scores, hits))
-    counts = (
-        frames,
-        len(lesions),
-        sum(hits[lesion].any() for lesion in lesions),
-        (first_seen(by_score) <= TOP).sum(),
-        sum(not has_lesion[start:end].any() for start, end in runs(hits)),
-        (reviewed <= TOP).sum(),
-        copies[hits].sum(),
-        copies[hits & has_lesion].sum(),
-    )
+    counts = {
+        "frames": frames,
+        "lesions": len(lesions),
+        "lesions_found": sum(hits[lesion].any() for lesion in lesions),
+        f"lesions_in_top_{TOP}_frames": (first_seen(by_score) <= TOP).sum(),
+        "false_findings": sum(not has_lesion[start:end].any() for start, end in runs(hits)),
+        f"lesions_in_first_{TOP}_to_review": (reviewed <= TOP).sum(),
+        "flagged_frames": copies[hits].sum(),
+        "flagged_lesion_frames": copies[hits & has_lesion].sum(),
+    }
     budgets = [*(budget for budget in _BUDGETS if budget < len(by_score)), len(by_score)]
     curve = [{"frames": budget, "lesions_found": int((reviewed <= budget).sum())} for budget in budgets]
-    return total_scores([dict(zip(_COUNTS, map(int, counts), strict=True))]) | {"curve": curve}
+    return total_scores([{name: int(count) for name, count in counts.items()}]) | {"curve": curve}
 
 
 def total_scores(studies: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Add up the counts of several studies, and return them with the shares that follow."""
     totals = {name: sum(study[name] for study in studies) for name in _COUNTS}
     flagged = totals["flagged_frames"]
     return totals | {

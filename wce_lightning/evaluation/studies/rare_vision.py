@@ -15,13 +15,15 @@ OVERLAPS = {"map_50": 0.5, "map_95": 0.95}
 
 
 class Event(NamedTuple):
+    """Consecutive frames with one label."""
+
     start: int
     end: int  # inclusive
     label: str
 
 
 def cut_where_labels_change(events: Sequence[Event]) -> list[Event]:
-    """The organisers' truth starts a new event wherever any label starts or ends.
+    """Cut events wherever any label starts or ends, as the organisers' truth is.
 
     The events keep their order. The pieces of each go longest first, since a short one is more often an accident.
     """
@@ -37,24 +39,28 @@ def cut_where_labels_change(events: Sequence[Event]) -> list[Event]:
 def mean_average_precision(
     predicted: Sequence[Event], truth: Sequence[Event], labels: Collection[str], overlap: float
 ) -> float:
-    """Of one study, with `predicted` in order of rank."""
-    spans = (
-        [np.array([one[:2] for one in events if one.label == label]).reshape(-1, 2) for events in (predicted, truth)]
-        for label in labels
-    )
-    return float(np.mean([_average_precision(ours, theirs, overlap) for ours, theirs in spans]))
+    """Return the mean over `labels` for one study. `predicted` is in order of rank."""
+    precisions = [_average_precision(_spans(predicted, label), _spans(truth, label), overlap) for label in labels]
+    return float(np.mean(precisions))
+
+
+def _spans(events: Sequence[Event], label: str) -> np.ndarray:
+    return np.array([(event.start, event.end) for event in events if event.label == label]).reshape(-1, 2)
 
 
 def _average_precision(predicted: np.ndarray, truth: np.ndarray, overlap: float) -> float:
     """A label with no true event scores 1 if none is predicted, which is why an empty file scores well above 0."""
     if not len(truth):
         return float(not len(predicted))
-    (starts, ends), free = truth[truth[:, 0].argsort()].T, np.ones(len(truth), bool)
-    hits, total = 0, 0.0
+    starts, ends = truth[truth[:, 0].argsort()].T
+    free = np.ones(len(truth), bool)
+    hits = 0
+    total = 0.0
     for rank, (start, end) in enumerate(predicted, 1):
         shared = np.minimum(ends, end) - np.maximum(starts, start) + 1
         matches = free & (shared / (np.maximum(ends, end) - np.minimum(starts, start) + 1) >= overlap)
         if matches.any():
-            free[matches.argmax()], hits = False, hits + 1
+            free[matches.argmax()] = False
+            hits += 1
             total += hits / rank
     return total / len(truth)

@@ -2,87 +2,87 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from wce_lightning.classes import Classes
 from wce_lightning.inference.adaptation.unfamiliar import is_unfamiliar
 from wce_lightning.reporting.pages import write_page
-from wce_lightning.studies.scan_folder import FRAMES, REVIEW
-from wce_lightning.studies.stills.keeping import STILLS, numbered
-from wce_lightning.studies.stills.overlays import HEATMAPS
+from wce_lightning.storage.scan_folder import REVIEW, StudyFolder
+from wce_lightning.studies.findings.findings import leading_lesion
+from wce_lightning.studies.result import ScanResult
 
 _BARS = 1000  # each shows the highest score among its frames, so that a one-frame lesion stays visible
-# What the record of a scan by version 0.1.0 lacks.
-_OLDER: dict[str, Any] = {"warnings": [], "not_assessed": [], "sections": [], "events": [], "multilabel": False}
-_OLDER |= dict.fromkeys(("capture_rate", "flagged_share", "unfamiliar_share", "unreadable_share"))
 _FOR_SCRIPT = ("study", "threshold", "findings", "not_assessed", "sections", "events", "multilabel")
 
 
-def write_review(folder: Path, record: Mapping[str, Any], home: Path | None = None) -> None:
-    """`home` is where `folder` will be moved to, if it is a staging folder."""
-    record = _OLDER | dict(record)
-    by_normal = {name: "normal" if name in record["normal"] else "lesion" for name in record["classes"]}
-    classes = Classes.of(record["classes"], record.get("roles", by_normal))
-    frames = _read_frames(folder, classes)
-    length = int(frames.index[-1]) + 1
+def write_review(folder: StudyFolder, result: ScanResult, home: Path | None = None) -> None:
+    """Write `review.html` beside the stills in `folder`. `home` is where a staging folder will be moved to."""
+    classes, record = result.rule.classes, result.record()
+    length = int(result.frames["frame"].iloc[-1]) + 1
     bars = np.zeros(min(_BARS, length))
-    np.maximum.at(bars, frames.index * len(bars) // length, frames["score"].to_numpy())
-    stills = frames[frames.index.isin(numbered(folder / STILLS, ".jpg")) & ~frames["repeat"]]
+    np.maximum.at(
+        bars, result.frames["frame"].to_numpy() * len(bars) // length, result.frames["lesion_score"].to_numpy()
+    )
+    stills = _stills(result, folder.stills())
     scan = {name: record[name] for name in _FOR_SCRIPT} | {
         "roles": list(classes.as_dict().items()),
-        "titles": list(record.get("titles", {}).items()),
-        "normal": [*record["normal"], "normal"][0],
-        "keys": _storage_keys(record),
-        "folder": (home or folder).absolute().as_posix(),
+        "titles": list(classes.titles.items()),
+        "normal": [*classes.named("normal"), "normal"][0],
+        "keys": _storage_keys(result),
+        "folder": (home or folder.path).absolute().as_posix(),
         "length": length,
-        "bars": bars.round(3).tolist(),
-        "stills": stills[["until", "score", "leading", "doubt", "file"]].round(3).reset_index().to_dict("list"),
-        "heatmaps": numbered(folder / HEATMAPS, ".png").tolist(),
-        "clock": _clock(frames, stills, record),
+        "bars": [float(f"{bar:.3g}") for bar in bars],
+        "stills": stills.to_dict("list"),
+        "heatmaps": folder.heatmaps(),
+        "clock": _clock(result, stills["frame"].tolist(), length),
     }
-    write_page(folder / REVIEW, "review.html", title=record["study"], record=record, scan=scan)
+    write_page(folder / REVIEW, "review.html", title=result.study, record=record, scan=scan)
 
 
-def _read_frames(folder: Path, classes: Classes) -> pd.DataFrame:
-    """By frame number, with each frame's last repeat, its likeliest lesion class, and any reason to doubt its score."""
-    lesions = [f"p_{name}" for name in classes.named("lesion")]
-    columns = ["frame", "time", "repeat", "path", "score", "strangeness", "unreadable", *lesions]
-    table = pd.read_csv(folder / FRAMES, usecols=columns.__contains__, dtype={"path": str, "unreadable": str})
-    table = table.reindex(columns=columns)
-    return table.assign(
-        file=table["path"].astype(object).where(table["path"].notna(), ""),
-        until=table.groupby((~table["repeat"]).cumsum())["frame"].transform("last"),
-        leading=table[lesions].fillna(0).to_numpy().argmax(1),
-        doubt=np.where(
-            table["unreadable"].notna(),
-            table["unreadable"],
-            np.where(is_unfamiliar(table["strangeness"]), "unfamiliar", ""),
-        ),
-    ).set_index("frame")
+def _stills(result: ScanResult, kept: list[int]) -> pd.DataFrame:
+    """Return a row for each still: its last repeat, its score, its likeliest lesion class and any reason for doubt."""
+    scores = result.frame_scores()
+    distinct = result.frames[~result.frames["repeat"]]
+    doubt = np.where(is_unfamiliar(scores.strangeness), "unfamiliar", "")
+    if "unreadable" in distinct:
+        doubt = np.where(distinct["unreadable"] != "", distinct["unreadable"], doubt)
+    table = pd.DataFrame(
+        {
+            "frame": scores.distinct,
+            "until": scores.numbers[scores.firsts[1:] - 1],
+            "score": distinct["lesion_score"].round(3),
+            "leading": leading_lesion(result.rule.classes, scores.probabilities),
+            "doubt": doubt,
+            "file": distinct.get("path", ""),
+        }
+    )
+    return table[table["frame"].isin(kept)]
 
 
-def _storage_keys(record: Mapping[str, Any]) -> list[str]:
-    """Where a browser keeps the decisions, and then where the page of version 0.1.0 did.
+def _storage_keys(result: ScanResult) -> list[str]:
+    """Return the keys under which a browser may hold the decisions. The page saves them under the first.
 
-    Decisions are about frames, so they outlive a scan of the same study with another model or threshold.
+    Decisions are about frames, so they outlive a scan of the same study with another model or threshold. A study is
+    known by its digest, or by its size where a scan has none. These keys must never change.
     """
-    source = record["source"]
-    identities = [json.dumps([record["study"], source[name]]) for name in ("digest", "bytes") if name in source]
+    source = result.reading.source
+    identities = [json.dumps([result.study, value]) for value in (source.digest, source.bytes) if value is not None]
     return [f"wce-review-{hashlib.sha256(identity.encode()).hexdigest()[:16]}" for identity in identities]
 
 
-def _clock(frames: pd.DataFrame, stills: pd.DataFrame, record: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Frames and their seconds: all whose time the page gives, and enough others to interpolate between."""
-    if rate := record["capture_rate"]:
-        last = int(frames.index[-1]) + 1
-        return {"of": "examination", "frame": [0, last], "seconds": [0, last / (rate * record.get("copies", 1))]}
-    spans = [*record["findings"], *record["sections"], *record["not_assessed"]]
-    named = [*stills.index, *(span[edge] for span in spans for edge in ("start", "end")), frames.index[-1]]
-    known = frames.index.isin(named) | (np.arange(len(frames)) % (len(frames) // _BARS + 1) == 0)
-    times = frames.loc[known, "time"].dropna()
-    return {"of": "player", "frame": times.index.tolist(), "seconds": times.tolist()} if len(times) else None
+def _clock(result: ScanResult, stills: list[int], length: int) -> dict[str, Any] | None:
+    """Return frames and their seconds: all whose time the page gives, and enough others to interpolate between."""
+    if result.rule.capture_rate and result.copies:
+        seconds = length / (result.rule.capture_rate * result.copies)
+        return {"of": "examination", "frame": [0, length], "seconds": [0, seconds]}
+    spans = [*result.findings, *result.sections, *result.trust.not_assessed]
+    named = [*stills, *(span.start for span in spans), *(span.end for span in spans), length - 1]
+    frames = result.frames
+    is_spread = np.arange(len(frames)) % (len(frames) // _BARS + 1) == 0
+    timed = frames[frames["frame"].isin(named) | is_spread].dropna(subset="time")
+    if timed.empty:
+        return None
+    return {"of": "player", "frame": timed["frame"].tolist(), "seconds": timed["time"].tolist()}

@@ -1,52 +1,75 @@
-"""From a study's stored scores to its findings, events, sections and warnings. No model runs here."""
+"""From flagged frames to the findings that a reader reviews."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
-from wce_lightning.errors import first_few
-from wce_lightning.evaluation.studies.lesions import bridged
+from wce_lightning.calibration import Decision
+from wce_lightning.classes import Classes
+from wce_lightning.evaluation.studies.lesions import runs
 from wce_lightning.inference.adaptation.unfamiliar import is_unfamiliar
-from wce_lightning.studies.findings import events, sections, trust
 from wce_lightning.studies.findings.rule import Rule
-from wce_lightning.studies.scoring.frame_scores import Scored
+from wce_lightning.studies.findings.sections import place_in_gut
+from wce_lightning.studies.scoring.frame_scores import FrameScores
+from wce_lightning.studies.spans import Finding, Section, SeenClass
 
 
-def decide(scored: Scored, rule: Rule) -> tuple[dict[str, Any], pd.DataFrame]:
-    """The decided part of `findings.json`, and all of `frames.csv`."""
-    classes, probabilities = rule.classes, scored.probabilities
-    scores, shown = rule.scores(probabilities), rule.labels(probabilities)[0]
-    reasons = trust.unreadable(scored, np.any(shown[:, classes.having("poor_view")], axis=1))
-    record = trust.assess(scored, bridged(scores >= rule.threshold, rule.gap or 0), reasons)
-    more = {"strangeness": scored.strangeness} | ({} if scored.exposure is None else {"unreadable": reasons})
-    record["sections"] = []
-    if order := list(classes.sections):
-        path = sections.decode_sections(probabilities[:, [classes.names.index(name) for name in order]])
-        record["sections"] = sections.section_spans(scored, path, order, rule.capture_rate)
-        more["section"] = np.array(order, object)[path]
-    elif classes.named("section"):
-        record["warnings"].append(
-            f"The order of the sections {first_few(classes.named('section'), 10)} is not known, so none is given. "
-            "Name them as parts of the gut, or list them all in data.roles in the order of the gut."
+def find_findings(
+    scores: FrameScores, decision: Decision, rule: Rule, sections: Sequence[Section], unreadable: np.ndarray
+) -> list[Finding]:
+    """Return each stretch of flagged frames, best first. No flagged frame is left out, however brief or faint."""
+    strengths = lesion_strengths(rule.classes, scores.probabilities, decision)
+    findings = []
+    for start, end in runs(decision.flagged, rule.gap or 0):
+        seen = _seen_classes(scores, rule.classes, strengths[start:end], start)
+        best = seen[0]
+        row = int(np.searchsorted(scores.distinct, best.best_frame))
+        section, share = place_in_gut(best.best_frame, sections)
+        finding = Finding(
+            **scores.extent(start, end),
+            best_frame=best.best_frame,
+            time=best.time,
+            label=best.label,
+            score=best.score,
+            classes=seen,
+            section=section,
+            section_share=share,
+            file=scores.file_of(row),
+            unfamiliar=bool(is_unfamiliar(scores.strangeness[row])),
+            unreadable=bool(unreadable[row]),
         )
-    record["copies"] = sections.copies_of_each(scored)
-    record["events"] = events.events(scored, rule)
-    files = scored.frames.get("path")
-    record["findings"] = [
-        finding
-        | sections.place(finding["best_frame"], record["sections"])
-        | {"file": None if files is None else files.iloc[scored.firsts[row]]}
-        | {"unfamiliar": bool(is_unfamiliar(scored.strangeness[row])), "unreadable": bool(reasons[row])}
-        for row, finding in events.findings(scored, rule)
-    ]
-    columns = {"predicted": _predicted(probabilities, shown, rule), "score": scores}
-    columns |= {f"p_{name}": column for name, column in zip(classes.names, probabilities.T, strict=True)} | more
-    return record, scored.frames.join(pd.DataFrame({name: scored.spread(rows) for name, rows in columns.items()}))
+        findings.append(finding)
+    return sorted(findings, key=lambda finding: -finding.score)
 
 
-def _predicted(probabilities: np.ndarray, shown: np.ndarray, rule: Rule) -> np.ndarray:
-    names = np.array(rule.classes.names, object)
-    if rule.label_thresholds:
-        return np.array([";".join(names[row]) for row in shown], object)
-    return names[probabilities.argmax(1)]
+def leading_lesion(classes: Classes, probabilities: np.ndarray) -> np.ndarray:
+    """Turn probabilities `[N, C]` into the column of each frame's likeliest lesion class."""
+    return np.asarray(np.where(classes.having("lesion"), probabilities, -1).argmax(1))
+
+
+def lesion_strengths(classes: Classes, probabilities: np.ndarray, decision: Decision) -> np.ndarray:
+    """Return `[N, C]`: how strongly each flagged frame shows each of its lesion classes, and NaN elsewhere.
+
+    The leading class has the frame's lesion score. Another label that reaches its own threshold has its probability.
+    """
+    strengths = np.where(decision.labels & classes.having("lesion"), probabilities.astype(float), np.nan)
+    strengths[np.arange(len(strengths)), leading_lesion(classes, probabilities)] = decision.lesion_score
+    strengths[~decision.flagged] = np.nan
+    return strengths
+
+
+def _seen_classes(scores: FrameScores, classes: Classes, strengths: np.ndarray, start: int) -> tuple[SeenClass, ...]:
+    """Return the classes of one finding, strongest first. `strengths` are those of its rows, from `start`."""
+    counts = np.isfinite(strengths).sum(0)
+    seen = []
+    for column in np.flatnonzero(counts):
+        best = int(np.nanargmax(strengths[:, column]))
+        one = SeenClass(
+            label=classes[column],
+            best_frame=int(scores.distinct[start + best]),
+            time=scores.time_of(start + best),
+            score=float(strengths[best, column]),
+            frames=int(counts[column]),
+        )
+        seen.append(one)
+    return tuple(sorted(seen, key=lambda one: (-one.score, one.best_frame)))

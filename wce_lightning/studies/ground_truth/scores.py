@@ -1,12 +1,12 @@
 """Scoring a finished scan against labelled frames."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from wce_lightning.classes import Classes
 from wce_lightning.data.studies.study import file_numbers
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.evaluation.studies.lesions import TOP, bridged, lesion_scores, total_scores
@@ -17,32 +17,33 @@ from wce_lightning.evaluation.studies.rare_vision import (
     cut_where_labels_change,
     mean_average_precision,
 )
-from wce_lightning.studies.findings.events_file import exported_events, left_out, official_name
+from wce_lightning.studies.findings.events_file import exported_events, exported_roles, left_out, official_name
 from wce_lightning.studies.ground_truth.labels import Truth
-from wce_lightning.studies.scan_folder import read_findings, read_frame_scores
+from wce_lightning.studies.result import ScanResult
 from wce_lightning.text import counted
-from wce_lightning.vocabulary import plain_name, role_by_name
+from wce_lightning.vocabulary import match_name, role_by_name
 
 Numbering = Literal["position", "file"]
 _OTHER_WAY = "by_file_number"
 
 
-def score_scan(folder: Path, truth: Truth, images: Sequence[str], numbering: Numbering | None) -> dict[str, Any]:
-    """Frames that are not listed count as normal. Lesions in what could not be read are missed.
+def score_scan(scan: ScanResult, truth: Truth, images: Sequence[str], numbering: Numbering | None) -> dict[str, Any]:
+    """Return the content of `scores.json`. Frames that are not listed are normal, and unread lesions are missed.
 
     `images` are the files of a folder. If the labels fit both their positions and their numbers, both are scored.
     """
-    record, frames = read_findings(folder), read_frame_scores(folder)
-    count = len(images) or (int(frames["frame"].iloc[-1]) + 1 if record["complete"] else None)
-    readings = _readings(folder.name, truth, images, count, numbering)
-    first, *second = (_scores(record, frames, rows) | {"numbering": name} for name, rows in readings.items())
-    return first | ({_OTHER_WAY: second[0]} if second else {})
+    count = len(images) or (int(scan.frames["frame"].iloc[-1]) + 1 if scan.reading.complete else None)
+    readings = _readings(scan.study, truth, images, count, numbering)
+    scores = [_scores(scan, rows) | {"numbering": name} for name, rows in readings.items()]
+    if len(scores) > 1:
+        scores[0][_OTHER_WAY] = scores[1]
+    return scores[0]
 
 
 def _readings(
     study: str, truth: Truth, images: Sequence[str], count: int | None, numbering: Numbering | None
 ) -> dict[str, pd.DataFrame]:
-    """The labels by position, under each way of reading their frame numbers that fits the study."""
+    """Return the labels by position, under each way of reading their frame numbers that fits the study."""
     rows, numbers = truth.rows, file_numbers(images)
     if truth.listed is not None and not images and count == len(truth.listed):  # a video of just the listed frames
         numbers = truth.listed.tolist()
@@ -68,82 +69,91 @@ def _readings(
     return readings
 
 
-def _scores(record: Mapping[str, Any], frames: pd.DataFrame, rows: pd.DataFrame) -> dict[str, Any]:
-    roles = _roles(record)
-    # A class of the model may itself hold the separator.
-    names = {label: [label] if plain_name(label) in roles else label.split(";") for label in rows["label"].unique()}
-    names = {label: [plain_name(part) for part in parts if part.strip()] for label, parts in names.items()}
+def _scores(scan: ScanResult, rows: pd.DataFrame) -> dict[str, Any]:
+    classes = scan.rule.classes
+    names = _label_names(rows["label"].unique(), classes)
     rows = rows.assign(label=rows["label"].map(names)).explode("label").dropna(subset="label")
-    where = {str(name): np.unique(numbers) for name, numbers in rows.groupby("label")["frame"]}
-    roles |= {name: role_by_name(name) for name in where if roles.get(name, "lesion") == "lesion"}
-    lesions = {name: numbers for name, numbers in where.items() if roles[name] == "lesion"}
-    return _lesion_scores(record, frames, lesions) | _event_scores(record, where, roles)
+    where = {str(name): np.unique(frames) for name, frames in rows.groupby("label")["frame"]}
+    roles = {name: role_by_name(name) for name in where} | classes.as_dict()
+    lesions = {name: frames for name, frames in where.items() if roles[name] == "lesion"}
+    return _lesion_scores(scan.frames, scan.rule.gap, lesions) | _event_scores(scan, where, roles)
 
 
-def _roles(record: Mapping[str, Any]) -> dict[str, str]:
-    roles = record.get("roles") or {
-        name: "normal" if name in record["normal"] else "lesion" for name in record["classes"]
-    }
-    return {plain_name(name): role for name, role in roles.items()}
+def _label_names(cells: Iterable[str], classes: Classes) -> dict[str, list[str]]:
+    """Return the labels in each cell, spelt as the model does, or else as the first cell that has them."""
+    known = list(classes)
+    names: dict[str, list[str]] = {}
+    for text in cells:
+        parts = [text] if classes.match(text) else text.split(";")  # a class may itself hold the separator
+        names[text] = []
+        for part in filter(None, map(str.strip, parts)):
+            name = classes.match(part) or match_name(part, known) or part
+            if name not in known:
+                known.append(name)
+            names[text].append(name)
+    return names
 
 
-def _lesion_scores(
-    record: Mapping[str, Any], frames: pd.DataFrame, lesions: Mapping[str, np.ndarray]
-) -> dict[str, Any]:
+def _lesion_scores(frames: pd.DataFrame, gap: int | None, lesions: Mapping[str, np.ndarray]) -> dict[str, Any]:
     unread = np.setdiff1d(np.concatenate([np.zeros(0, int), *lesions.values()]), frames["frame"])
     # One empty frame after each keeps apart the unread lesions that do not touch.
-    added = pd.DataFrame({"frame": np.union1d(unread, np.setdiff1d(unread + 1, frames["frame"])), "repeat": False})
-    both = pd.concat([frames, added]).sort_values("frame")
+    added = np.union1d(unread, np.setdiff1d(unread + 1, frames["frame"]))
+    both = pd.concat([frames, pd.DataFrame({"frame": added, "repeat": False, "flagged": False})]).sort_values("frame")
     firsts = np.flatnonzero(~both["repeat"].to_numpy(bool))
     labels = np.full((len(firsts), max(1, len(lesions))), "", object)
     for column, (name, numbers) in enumerate(lesions.items()):
         labels[np.logical_or.reduceat(np.isin(both["frame"], numbers), firsts), column] = name
-    scores = both["score"].to_numpy()[firsts]
-    hits, is_read = np.zeros(len(scores), bool), ~np.isnan(scores)
-    hits[is_read] = bridged(scores[is_read] >= record["threshold"], record.get("gap") or 0)
-    return lesion_scores(scores, hits, labels, len(frames), np.diff(firsts, append=len(both)))
+    scores = both["lesion_score"].to_numpy()[firsts]
+    is_read = ~np.isnan(scores)
+    in_finding = both["flagged"].to_numpy(bool)[firsts]
+    in_finding[is_read] = bridged(in_finding[is_read], gap or 0)
+    return lesion_scores(scores, in_finding, labels, len(frames), np.diff(firsts, append=len(both)))
 
 
-def _event_scores(
-    record: Mapping[str, Any], where: Mapping[str, np.ndarray], roles: Mapping[str, str]
-) -> dict[str, Any]:
-    """Over RARE-VISION's 17 labels if the model's events keep to them. Else over the model's and the true lesions."""
-    kinds = ("lesion",) if record.get("gap") is None else ("lesion", "landmark", "section")
-    exported = [name for name in map(plain_name, record["classes"]) if _roles(record)[name] in kinds]
-    if left_out(record) or all(map(official_name, exported)):
-        labels = [plain_name(name) for name in LABELS]
+def _event_scores(scan: ScanResult, where: Mapping[str, np.ndarray], roles: Mapping[str, str]) -> dict[str, Any]:
+    """Score over RARE-VISION's 17 labels if the model's events keep to them, or else over its own and the true ones."""
+    spelling = {name: official_name(name) or name for name, role in roles.items() if role in exported_roles(scan.rule)}
+    if left_out(scan.rule) or all(official_name(name) for name in scan.rule.classes if name in spelling):
+        labels = list(LABELS)
     else:
-        labels = sorted({*exported, *(name for name in where if roles[name] in kinds)})
-    truth = cut_where_labels_change([event for name in labels if name in where for event in _events(where[name], name)])
-    predicted = [event._replace(label=plain_name(event.label)) for event in exported_events(record)]
-    return {
-        prefix + key: mean_average_precision(events, truth, labels, overlap)
-        for prefix, events in (("", predicted), ("empty_", []))
-        for key, overlap in OVERLAPS.items()
-    } | {"map_labels": [official_name(name) or name for name in labels]}
+        labels = sorted(set(spelling.values()))
+    true_events = []
+    for name, frames in where.items():
+        label = official_name(name) or name
+        if label in labels:
+            true_events += _events(frames, label)
+    truth = cut_where_labels_change(true_events)
+    predicted = [event._replace(label=spelling.get(event.label, event.label)) for event in exported_events(scan)]
+    scores: dict[str, Any] = {}
+    for key, overlap in OVERLAPS.items():
+        scores[key] = mean_average_precision(predicted, truth, labels, overlap)
+        scores[f"empty_{key}"] = mean_average_precision([], truth, labels, overlap)
+    return scores | {"map_labels": labels}
 
 
-def _events(numbers: np.ndarray, label: str) -> list[Event]:
-    stretches = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+def _events(frames: np.ndarray, label: str) -> list[Event]:
+    stretches = np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
     return [Event(int(stretch[0]), int(stretch[-1]), label) for stretch in stretches]
 
 
 def in_words(studies: Mapping[str, Mapping[str, Any]]) -> str:
-    """The scores of all studies together."""
-    scores, lines = list(studies.values()), []
+    """Return the scores of all studies together, as lines for the terminal."""
+    scores = list(studies.values())
     total = total_scores(scores)
     means = {key: np.mean([one[key] for one in scores]) for name in OVERLAPS for key in (name, f"empty_{name}")}
     precision = "" if total["frame_precision"] is None else f", of which {total['frame_precision']:.1%} show a lesion"
-    lines += [
+    lines = [
         f"{_found(total)} False findings per 1,000 frames: {total['false_findings_per_1000_frames']:.1f}.",
         f"Flagged {total['flagged_share']:.1%} of the frames{precision}. Reviewing {TOP} frames a study, each "
         f"finding's best first, shows {total[f'lesions_in_first_{TOP}_to_review']:,} of the lesions.",
         f"Event mAP {means['map_50']:.3f} at overlap 0.5 and {means['map_95']:.3f} at 0.95, "
         f"where an empty file scores {means['empty_map_50']:.3f}.",
     ]
-    if by_file := [name for name, one in studies.items() if one["numbering"] == "file"]:
+    by_file = [name for name, one in studies.items() if one["numbering"] == "file"]
+    if by_file:
         lines.append(f"The labels of {first_few(by_file)} were read as file numbers, not as positions from 0.")
-    if doubtful := [name for name, one in studies.items() if _OTHER_WAY in one]:
+    doubtful = [name for name, one in studies.items() if _OTHER_WAY in one]
+    if doubtful:
         lines.append(
             f"The files of {first_few(doubtful)} are not numbered by position from 0, as the labels were read. If they "
             f"use the files' numbers: {_found(total_scores([one.get(_OTHER_WAY, one) for one in scores]))} "

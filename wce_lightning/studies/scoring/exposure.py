@@ -11,11 +11,14 @@ _BURNT, _PALE = 230, 185  # for the middle and the lowest channel of half the vi
 
 
 def exposure(frames: Pixels) -> np.ndarray:
-    """For each of `[B, S, S, 3]`: `DARK`, `WASHED_OUT` or "". It looks inside the circle that every capsule lights."""
+    """Return `DARK`, `WASHED_OUT` or "" for each of `[B, S, S, 3]`, from the circle that every capsule lights."""
     y, x = (np.mgrid[:_SIDE, :_SIDE] + 0.5) / _SIDE
     inside = np.hypot(y - 0.5, x - 0.5) < 0.44
     rows, columns = ((share[inside] * side).astype(int) for share, side in zip((y, x), frames.shape[1:3], strict=True))
     red, green, blue = np.moveaxis(frames[:, rows, columns].astype(np.int16), 2, 0)
-    highest, lowest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
-    white = (red + green + blue - highest - lowest >= _BURNT) | (lowest >= _PALE)
-    return np.select([(highest >= _DIM).mean(1) < 0.1, white.mean(1) > 0.5], [DARK, WASHED_OUT], "").astype(object)
+    highest = np.maximum(np.maximum(red, green), blue)
+    lowest = np.minimum(np.minimum(red, green), blue)
+    middle = red + green + blue - highest - lowest
+    is_dark = (highest >= _DIM).mean(1) < 0.1
+    is_washed_out = ((middle >= _BURNT) | (lowest >= _PALE)).mean(1) > 0.5
+    return np.select([is_dark, is_washed_out], [DARK, WASHED_OUT], "").astype(object)

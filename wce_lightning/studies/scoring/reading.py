@@ -23,13 +23,15 @@ _MOST_THREADS = 6  # more only wait for Python's lock
 
 
 class Prepared(NamedTuple):
+    """A distinct frame that is ready for the model."""
+
     number: int
     view: Pixels  # the field of view at full size
     pixels: Pixels  # the network's input
 
 
 def cores() -> int:
-    """Those that this process may use."""
+    """Return the number of cores that this process may use."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(allowed, int(limit))) if limit.isdecimal() else allowed
@@ -38,8 +40,9 @@ def cores() -> int:
 def distinct_batches(
     study: Study, pending: Iterable[Pending], preprocessing: Preprocessing, size: int, log: array
 ) -> Generator[list[Prepared], None, None]:
-    """In order, with a bounded number of frames in memory. `log` gets each frame's number, time and "is a repeat".
+    """Yield the distinct frames in order, with a bounded number of them in memory.
 
+    `log` gets each frame's number, its time, and whether it is a repeat.
     One thread decodes and compares, which must go in order. Others convert, crop and resize, where cores are free.
     """
     threads = min(_MOST_THREADS, (cores() - 1) // 2)
@@ -53,7 +56,8 @@ def distinct_batches(
 
 
 def _load(study: Study, pending: Pending) -> tuple[StudyFrame, np.ndarray] | None:
-    return (frame, cells_of(frame.pixels)) if (frame := study.load(pending)) else None
+    frame = study.load(pending)
+    return None if frame is None else (frame, cells_of(frame.pixels))
 
 
 def _distinct(loaded: Iterable[tuple[StudyFrame, np.ndarray] | None], log: array) -> Iterator[StudyFrame]:

@@ -14,22 +14,25 @@ from pathlib import Path
 from typing import Any
 
 from wce_lightning.errors import InputError, WCEError
+from wce_lightning.storage.scan_folder import StudyFolder
 from wce_lightning.studies.scanning import Scan, Scanner
 from wce_lightning.studies.scoring.reading import cores
 
-Studies = Mapping[Path, Path]  # from a study to its folder
+Studies = Mapping[Path, StudyFolder]  # from a study to its folder
 Scans = Generator[Scan | InputError, None, None]  # in the studies' order, with the refusal for one that is none
 _scanner: Callable[[], Scanner]  # of a worker
 
 
 def scan_in_turn(scanner: Scanner, studies: Studies) -> Scans:
+    """Scan the studies one after the other, in this process."""
     return (_attempt(scanner, *one) for one in studies.items())
 
 
 def scan_at_once(create: Callable[[str], Scanner], devices: Sequence[str], studies: Studies) -> Scans:
-    """One process for each of `devices`. They end with this one, even if it is killed."""
+    """Scan the studies with one process for each of `devices`. Those end with this one, even if it is killed."""
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
-    (lifeline, held), free = context.Pipe(duplex=False), context.SimpleQueue()
+    lifeline, held = context.Pipe(duplex=False)
+    free = context.SimpleQueue()
     for device in devices:
         free.put(device)
     threads = max(1, cores() // len(devices))
@@ -45,7 +48,7 @@ def scan_at_once(create: Callable[[str], Scanner], devices: Sequence[str], studi
         pool.shutdown()
 
 
-def _attempt(scanner: Scanner, path: Path, folder: Path) -> Scan | InputError:
+def _attempt(scanner: Scanner, path: Path, folder: StudyFolder) -> Scan | InputError:
     try:
         return scanner.scan(path, folder)
     except InputError as error:
@@ -67,5 +70,5 @@ def _end_with(lifeline: Any) -> None:
     os._exit(1)
 
 
-def _work(path: Path, folder: Path) -> Scan | InputError:
+def _work(path: Path, folder: StudyFolder) -> Scan | InputError:
     return _attempt(_scanner(), path, folder)

@@ -1,66 +1,68 @@
 """The stills that show each finding, and their heatmaps."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from wce_lightning.data.studies.study import Study
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.storage.files import write_bytes
-from wce_lightning.studies.scan_folder import read_frame_scores
-from wce_lightning.studies.stills.keeping import CONTEXT, OVERVIEW, STILLS, as_jpeg, numbered, still_name
+from wce_lightning.storage.scan_folder import StudyFolder, still_name
+from wce_lightning.studies.result import ScanResult
+from wce_lightning.studies.spans import Finding
+from wce_lightning.studies.stills.keeping import CONTEXT, OVERVIEW, as_jpeg
 from wce_lightning.studies.stills.overlays import write_overlays
 
 _SPREAD = 7  # stills from a finding's first frame to its last
 _HEATMAPS = 300  # each costs a pass through the model
 
 
-def complete_stills(folder: Path, findings: Sequence[dict[str, Any]], study: Study, predictor: Predictor) -> None:
-    """Fill in each finding's `stills`. The study is read again only if the scan kept too little."""
-    frames = read_frame_scores(folder)
-    distinct = frames.loc[~frames["repeat"], "frame"].to_numpy()
-    kept = set(numbered(folder / STILLS, ".jpg").tolist())
-    wanted = {number for finding in findings for number in _best_frames(finding)}
-    if len(kept) < min(len(distinct), OVERVIEW // 2):  # version 0.1.0 kept no overview
-        wanted |= set(_spread(distinct, OVERVIEW // 2))
-    if wanted - kept:
-        wanted |= {number for finding in findings for number in _choose(finding, distinct, distinct)}
-        for number, _, pixels in study.frames_at(wanted - kept):
-            write_bytes(folder / still_name(number), as_jpeg(predictor.preprocessing.view(pixels)))
-    stills = np.intersect1d(numbered(folder / STILLS, ".jpg"), distinct)
-    for finding in findings:
-        finding["stills"] = _choose(finding, stills, distinct)
+def with_stills(result: ScanResult, folder: StudyFolder, study: Study, predictor: Predictor) -> ScanResult:
+    """Return the result with each finding's stills, and write those and the heatmaps that `folder` lacks.
+
+    The study is read again only if the scan kept too little.
+    """
+    distinct = result.frames.loc[~result.frames["repeat"], "frame"].to_numpy()
+    for frame in study.frames_at(_missing(result.findings, distinct, set(folder.stills()))):
+        write_bytes(folder / still_name(frame.number), as_jpeg(predictor.preprocessing.view(frame.pixels)))
+    stills = np.intersect1d(np.array(folder.stills(), int), distinct)
+    findings = [replace(finding, stills=_choose(finding, stills, distinct)) for finding in result.findings]
     by_need = [
-        *(number for finding in findings for number in _best_frames(finding)),
-        *(number for one in findings for number in one["stills"] if one["start"] <= number <= one["end"]),
-        *(number for finding in findings for number in _inside(finding, stills).tolist()),
+        *(frame for finding in findings for frame in finding.best_frames),
+        *(frame for finding in findings for frame in finding.stills if finding.covers(frame)),
+        *(frame for finding in findings for frame in _inside(finding, stills).tolist()),
     ]
     write_overlays(folder, list(dict.fromkeys(by_need))[:_HEATMAPS], predictor)
+    return replace(result, findings=findings)
 
 
-def _best_frames(finding: Mapping[str, Any]) -> list[int]:
-    return [finding["best_frame"], *(one["best_frame"] for one in finding.get("classes", ()))]
+def _missing(findings: Sequence[Finding], distinct: np.ndarray, kept: set[int]) -> set[int]:
+    """Return the frames to read again: none, unless a best frame or the overview of the study is lacking."""
+    wanted = {frame for finding in findings for frame in finding.best_frames}
+    overview = min(len(distinct), OVERVIEW // 2)
+    if len(kept) < overview:
+        wanted.update(distinct[np.linspace(0, len(distinct) - 1, overview).round().astype(int)].tolist())
+    if wanted <= kept:
+        return set()
+    wanted.update(frame for finding in findings for frame in _choose(finding, distinct, distinct))
+    return wanted - kept
 
 
-def _inside(finding: Mapping[str, Any], numbers: np.ndarray) -> np.ndarray:
-    return numbers[slice(*np.searchsorted(numbers, [finding["start"], finding["end"] + 1]))]
+def _inside(finding: Finding, frames: np.ndarray) -> np.ndarray:
+    first, last = np.searchsorted(frames, [finding.start, finding.end + 1])
+    return frames[first:last]
 
 
-def _spread(numbers: np.ndarray, count: int) -> list[int]:
-    return list(numbers[np.linspace(0, len(numbers) - 1, min(count, len(numbers))).round().astype(int)].tolist())
-
-
-def _choose(finding: Mapping[str, Any], stills: np.ndarray, distinct: np.ndarray) -> list[int]:
-    """Its best frames, others from its whole span, and its neighbours: more of them the shorter it is."""
+def _choose(finding: Finding, stills: np.ndarray, distinct: np.ndarray) -> tuple[int, ...]:
+    """Return a finding's best frames, others from its whole span, and its neighbours: more the shorter it is."""
     inside = _inside(finding, stills)
     spread = inside.tolist()
     if len(inside) > _SPREAD:  # evenly in time, which the stills that were kept need not be
         spread = [int(inside[abs(inside - aim).argmin()]) for aim in np.linspace(inside[0], inside[-1], _SPREAD)]
     side = min(CONTEXT, max(1, (_SPREAD + 1 - len(inside)) // 2))
-    first, last = np.searchsorted(distinct, [finding["start"], finding["end"] + 1])
-    near = np.append(distinct[max(0, first - side) : first], distinct[last : last + side])
-    others = np.append(near, _best_frames(finding))
+    first, last = np.searchsorted(distinct, [finding.start, finding.end + 1])
+    neighbours = np.append(distinct[max(0, first - side) : first], distinct[last : last + side])
+    others = np.append(neighbours, finding.best_frames)
     is_kept = np.searchsorted(stills, others, "right") > np.searchsorted(stills, others)
-    return sorted({*spread, *others[is_kept].tolist()})
+    return tuple(sorted({*spread, *others[is_kept].tolist()}))

@@ -2,32 +2,22 @@
 
 import heapq
 from collections import Counter, deque
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from wce_lightning.data.frames.images import Pixels
+from wce_lightning.storage.scan_folder import StudyFolder, still_name
 
-STILLS = "frames"
 CONTEXT = 3  # distinct frames on each side
-OVERVIEW, SUSPICIOUS = 2000, 4000  # the most stills of each kind
-_FLOOR = 0.05  # the priority under which a frame is not worth encoding
-
-
-def still_name(number: int) -> str:
-    return f"{STILLS}/{number:06d}.jpg"
-
-
-def numbered(folder: Path, suffix: str) -> np.ndarray:
-    """The frames that have a picture in `folder`, in order."""
-    stems = (file.stem for file in folder.glob(f"*{suffix}"))
-    return np.array(sorted(int(stem) for stem in stems if stem.isdecimal() and stem == f"{int(stem):06d}"), int)
+OVERVIEW = 2000  # the most stills that are spread evenly
+SUSPICIOUS = 4000  # the most that are kept for their score
+_FLOOR = 0.05  # the priority under which a frame is not worth encoding, unless the threshold is lower
 
 
 def as_jpeg(view: Pixels) -> bytes:
-    """At a quality that is good enough to train on, since a reader's labels point to these files."""
+    """Encode a still well enough to train on, since a reader's labels point to these files."""
     return cv2.imencode(".jpg", cv2.cvtColor(view, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
 
 
@@ -44,11 +34,13 @@ class StillKeeper:
     A study's length is not known in advance, so a still is removed again once better ones have taken its place.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: StudyFolder, threshold: float) -> None:
         self._folder = folder
-        (folder / STILLS).mkdir(parents=True, exist_ok=True)
+        self._floor = min(_FLOOR, threshold)
+        (folder / still_name(0)).parent.mkdir(parents=True, exist_ok=True)
         self._window: deque[_Frame | None] = deque([None] * (CONTEXT + 1), 2 * CONTEXT + 1)
-        self._seen, self._stride = 0, 1
+        self._seen = 0
+        self._stride = 1  # of the overview, in distinct frames
         self._overview: list[int] = []
         self._suspicious: list[tuple[float, int]] = []  # a heap of priority and frame number
         self._reasons: Counter[int] = Counter()  # how many of the two lists hold each frame
@@ -58,12 +50,14 @@ class StillKeeper:
         self._slide(_Frame(number, view, float(score), np.array(lesions)))
 
     def finish(self) -> None:
+        """Judge the last frames, which have no neighbours after them."""
         for _ in range(CONTEXT):
             self._slide(None)
 
     def _slide(self, newest: _Frame | None) -> None:
         self._window.append(newest)
-        if frame := self._window[-CONTEXT - 1]:
+        frame = self._window[-CONTEXT - 1]
+        if frame:
             self._offer_to_overview(frame)
             self._offer_as_suspicious(frame)
 
@@ -71,7 +65,8 @@ class StillKeeper:
         if len(self._overview) == OVERVIEW and self._seen % self._stride == 0:
             for number in self._overview[1::2]:
                 self._release(number)
-            self._overview, self._stride = self._overview[::2], 2 * self._stride
+            self._overview = self._overview[::2]
+            self._stride *= 2
         if self._seen % self._stride == 0:
             self._overview.append(frame.number)
             self._hold(frame)
@@ -79,10 +74,10 @@ class StillKeeper:
 
     def _offer_as_suspicious(self, frame: _Frame) -> None:
         priority = max(frame.score, 0.9 * max(near.score for near in self._window if near))
-        if priority < _FLOOR:
+        if priority < self._floor:
             return
         # At any threshold, a finding's best frames are peaks, so peaks go first.
-        if frame.score >= _FLOOR and self._is_peak(frame):
+        if frame.score >= self._floor and self._is_peak(frame):
             priority = frame.score + 0.5
         if len(self._suspicious) == SUSPICIOUS:
             if priority <= self._suspicious[0][0]:
@@ -92,7 +87,7 @@ class StillKeeper:
         self._hold(frame)
 
     def _is_peak(self, frame: _Frame) -> bool:
-        """In the lesion score, or in the frame's likeliest class. A plateau peaks at its first frame."""
+        """Tell whether the lesion score or the frame's likeliest class peaks here. A plateau peaks at its start."""
         top = frame.lesions.argmax()
         before, own, after = (
             np.array([one.score, one.lesions[top]] if one else [-1, -1])

@@ -46,7 +46,7 @@ for (const [id, key] of Object.entries({ ...buttons, download: "d", print: "p", 
   byId(id).onclick = keys[key];
 }
 
-[scan.normal, ...lesions, ...named("landmark", "poor_view")].forEach((name, digit) => {
+[scan.normal, ...named("lesion"), ...named("landmark", "poor_view")].forEach((name, digit) => {
   const button = element("button", "", { title: titled(name), onclick: onceSeen(() => labelFrame(name)) });
   if (digit <= 9) keys[digit] = button.onclick;
   button.append(digit <= 9 ? element("kbd", digit) : "", ` ${titled(name)}`);

@@ -4,18 +4,18 @@ const roles = new Map(scan.roles);
 const titles = new Map(scan.titles);
 const titled = (name) => (titles.has(name) ? `${name} (${titles.get(name)})` : name);
 const named = (...wanted) => [...roles.keys()].filter((name) => wanted.includes(roles.get(name)));
-const lesions = named("lesion");
+const classNames = [...roles.keys()];
 const stills = scan.stills.frame.map((frame, index) => ({
   frame,
   index,
   until: scan.stills.until[index],
   score: scan.stills.score[index],
-  leading: lesions[scan.stills.leading[index]],
+  leading: classNames[scan.stills.leading[index]],
   file: scan.stills.file[index],
   doubt: scan.stills.doubt[index],
 }));
 const stillOf = new Map(stills.map((still) => [still.frame, still]));
-findings.forEach((finding, index) => Object.assign(finding, { index, classes: finding.classes ?? [finding] }));
+findings.forEach((finding, index) => Object.assign(finding, { index }));
 const inTime = [...findings].sort((first, second) => first.start - second.start);
 const starts = inTime.map((finding) => finding.start);
 
@@ -91,5 +91,5 @@ function proposal(finding, frame) {
   const bests = finding.classes.filter((one) => one.best_frame === frame).map((one) => one.label);
   if (!scan.multilabel) return frame === finding.best_frame ? finding.label : (bests[0] ?? stillOf.get(frame).leading);
   const present = scan.events.filter((event) => event.role === "lesion" && covers(event, frame));
-  return [...new Set([...bests, ...present.map((event) => event.label)])].join(";") || finding.label;
+  return [...new Set([...bests, ...present.map((event) => event.label)])].join(";") || stillOf.get(frame).leading;
 }

@@ -1,0 +1,82 @@
+"""The stretches of a study that a scan reports. Frames are positions from 0, and both ends are inclusive."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Span:
+    """Some consecutive frames. Times are the player's seconds, and None for a folder of images."""
+
+    start: int
+    end: int
+    start_time: float | None = None
+    end_time: float | None = None
+
+    def covers(self, frame: int) -> bool:
+        """Tell whether a frame lies in this span."""
+        return self.start <= frame <= self.end
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeenClass:
+    """One lesion class inside a finding, and the frame that shows it best."""
+
+    label: str
+    best_frame: int
+    time: float | None = None
+    score: float
+    frames: int | None = None  # distinct ones that show it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding(Span):
+    """Neighbouring flagged frames, which a reader decides as one. All but the span describes its best frame."""
+
+    best_frame: int
+    time: float | None = None
+    label: str
+    score: float
+    classes: tuple[SeenClass, ...]  # strongest first
+    section: str | None = None
+    section_share: float | None = None  # 0 at the section's first frame, and 1 at its last
+    file: str | None = None
+    unfamiliar: bool = False
+    unreadable: bool = False
+    stills: tuple[int, ...] = ()  # the frames that the review page shows of it
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """Read one of the `findings` of a `findings.json`."""
+        classes = tuple(SeenClass(**one) for one in record["classes"])
+        return cls(**{**record, "classes": classes, "stills": tuple(record["stills"])})
+
+    @property
+    def best_frames(self) -> list[int]:
+        """The finding's best frame, and then that of each of its classes."""
+        return [self.best_frame, *(one.best_frame for one in self.classes)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelEvent(Span):
+    """A stretch of one lesion or landmark. The events of two labels may overlap."""
+
+    label: str
+    role: str
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Section(Span):
+    """The frames of one section of the gut."""
+
+    label: str
+    transit_seconds: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NotAssessed(Span):
+    """Frames of which a low score says nothing."""
+
+    reason: str
