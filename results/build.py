@@ -17,7 +17,9 @@ from sklearn.metrics import accuracy_score, recall_score, roc_auc_score, roc_cur
 from wce_lightning.data.sources import read_frames
 
 HERE = Path(__file__).parent
-PAGES = (HERE.parent / "README.md", HERE.parent / "docs" / "results.md")
+README = HERE.parent / "README.md"
+PAGES = (README, HERE.parent / "docs" / "results.md")
+HEADLINE = ("`fast-grouped`", "`strong-grouped`", "`strong-grouped` + `efficientnet-grouped`", "`strong-official`")
 TABLE = re.compile(r"(<!-- make results -->\n).*?(<!-- end -->)", re.DOTALL)
 HEADER = """\
 | Folds | Run | Accuracy | Balanced accuracy | Lesion or normal | Lesion AUROC | Specificity |
@@ -69,7 +71,7 @@ def table(runs: dict[str, Kept], labels: pd.Series) -> str:
     lines = []
     for split, planned, folds in sorted(blocks, key=lambda block: (block[0], -len(block[2]), block)):
         listed = " and ".join(", ".join(map(str, folds)).rsplit(", ", 1))
-        which = f"all {planned}" if len(folds) == planned else f"only {listed} of {planned}"
+        which = f"all {planned}" if len(folds) == planned else f"fold{'s' if len(folds) > 1 else ''} {listed} alone"
         for title, run in runs.items():
             if (run.split, run.planned) == (split, planned) and set(folds) <= set(run.folds):
                 scores = " | ".join(f"{one:.3f}" for one in _scores(run.probabilities.loc[list(folds)], labels))
@@ -77,8 +79,12 @@ def table(runs: dict[str, Kept], labels: pd.Series) -> str:
     return HEADER + "".join(lines)
 
 
-def kept_table(data: Path) -> str:
-    return table(read_kept(HERE), read_frames(data).frames.set_index("path")["label"])
+def kept_table(data: Path, page: Path) -> str:
+    """The README has the headline runs, and the page of results has all."""
+    runs = read_kept(HERE)
+    if page == README:
+        runs = {title: runs[title] for title in HEADLINE}
+    return table(runs, read_frames(data).frames.set_index("path")["label"])
 
 
 def rebuilt(page: Path, rows: str) -> str:
@@ -126,7 +132,7 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     if len(sys.argv) == 4:
         keep(Path(sys.argv[2]), HERE / sys.argv[3])
-    made = kept_table(Path(sys.argv[1]))
     for one in PAGES:
+        made = kept_table(Path(sys.argv[1]), one)
         one.write_text(rebuilt(one, made))
     print(made)

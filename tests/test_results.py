@@ -21,7 +21,9 @@ def test_a_kept_run_holds_each_frame_once_and_no_label(folder):
 @pytest.mark.parametrize("page", build.PAGES, ids=lambda page: page.name)
 def test_a_page_shows_what_the_kept_predictions_give(page, real):
     shown = build.TABLE.search(page.read_text())
-    assert KEPT and shown[0] == shown[1] + build.kept_table(real / "DataCrohnIPI") + shown[2], "Run `make results`."
+    assert KEPT and shown[0] == shown[1] + build.kept_table(real / "DataCrohnIPI", page) + shown[2], (
+        "Run `make results`."
+    )
 
 
 def kept(folder, name, **folds):
@@ -41,9 +43,9 @@ def test_rows_share_their_folds_and_an_ensemble_is_the_mean(tmp_path):
     labels = pd.Series({number: "NU"[number % 2] for number in range(300)})
     assert build.table(build.read_kept(tmp_path), labels).splitlines()[2:] == [
         "| Grouped, all 2 | `a` | 0.750 | 0.750 | 0.750 | 0.938 | 0.750 |",
-        "| Grouped, only 2 of 2 | `a` | 0.500 | 0.500 | 0.500 | 0.750 | 0.500 |",
-        "| Grouped, only 2 of 2 | `b` | 0.500 | 0.500 | 0.500 | 0.750 | 0.500 |",
-        "| Grouped, only 2 of 2 | `a` + `b` | 1.000 | 1.000 | 1.000 | 1.000 | 1.000 |",
+        "| Grouped, fold 2 alone | `a` | 0.500 | 0.500 | 0.500 | 0.750 | 0.500 |",
+        "| Grouped, fold 2 alone | `b` | 0.500 | 0.500 | 0.500 | 0.750 | 0.500 |",
+        "| Grouped, fold 2 alone | `a` + `b` | 1.000 | 1.000 | 1.000 | 1.000 | 1.000 |",
     ]
 
 

@@ -52,7 +52,7 @@ def groups_figure(groups: pd.DataFrame, unit: str) -> Figure:
             )
     axes.set(xlabel=f"{unit.title()}s, from the lowest accuracy", ylim=(-0.04, 1.04), xticks=[])
     if len(groups) <= _MOST_LABELLED:
-        axes.set_xticks(places, [name[-14:] for name in groups.index], rotation=90, size=7)
+        axes.set_xticks(places, list(groups.index), size=7)
     if axes.collections:
         figure.legend(loc="outside upper right", ncols=3)
     return figure

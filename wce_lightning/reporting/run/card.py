@@ -19,7 +19,8 @@ def first_answers(scores: Scores) -> list[tuple[str, str, str]]:
     if point := metrics["operating_point"]:
         for key in ("sensitivity", "specificity"):
             answers.append((f"Lesion {key}", number(point[key]), _within(metrics["intervals"]["operating_point"][key])))
-    if recalls := {name: value for name, value in metrics["recall"].items() if value is not None}:
+    judged = scores.classes[: scores.classes.independent] or scores.classes  # a section is no finding
+    if recalls := {name: metrics["recall"][name] for name in judged if metrics["recall"][name] is not None}:
         name = min(recalls, key=recalls.__getitem__)
         remark = f"Named correctly in {recalls[name]:.3f} of {counted(metrics['support'][name], 'frame')}"
         answers.append(("Weakest class", titled(scores.classes, name), remark))

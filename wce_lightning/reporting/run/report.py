@@ -50,7 +50,7 @@ def write_report(results: Results, out: Path, with_frames: bool = True) -> None:
         rule=score_tables.threshold_text(metrics["operating_point"]),
         cautions=cautions(scores),
         lesions=score_tables.lesion_table(scores),
-        tables=[score_tables.score_table(scores), score_tables.class_table(scores), _other_measures(scores)],
+        tables=[score_tables.score_table(scores), *score_tables.class_tables(scores), _other_measures(scores)],
         counts=breakdown.counts_table(scores, splits),
         folds=breakdown.fold_table(scores, splits),
         groups=breakdown.group_table(groups, scores),
@@ -121,7 +121,7 @@ def _other_measures(scores: Scores) -> Table:
     metrics = scores.metrics
     speed = [f"Milliseconds a frame ({metrics['device']}, network only)", number(metrics["ms_per_frame"], ".2f")]
     if scores.classes.several_labels:
-        return Table("Speed.", ["Measure", "Value"], [speed])
+        return Table("The time leaves out reading and cropping the frame.", ["Measure", "Value"], [speed])
     calibration, similarity = metrics["calibration"], metrics["similarity"]
     rows = [
         ["Calibration error", number(calibration["error"])],

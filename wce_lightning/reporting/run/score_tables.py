@@ -31,7 +31,11 @@ def summary_text(scores: Scores) -> str:
     """Return what a command prints of some scores."""
     if scores.metrics["frames"]:
         summary = score_table(scores)
-        parts = [f"{scores.split}: {summary.caption}", summary.text(), class_table(scores).text()]
+        parts = [
+            f"{scores.split}: {summary.caption}",
+            summary.text(),
+            *(table.text() for table in class_tables(scores)),
+        ]
     else:
         parts = [f"{scores.split}: no class is one of the model's."]
     if lesions := lesion_table(scores):
@@ -94,27 +98,40 @@ def threshold_text(point: Mapping[str, Any] | None) -> str:
     )
 
 
-def class_table(scores: Scores) -> Table:
-    """Return the scores of each class. Independent labels also have unknown frames and a threshold."""
+def class_tables(scores: Scores) -> list[Table]:
+    """Return the scores of each class. Several labels a frame have a second table, with their thresholds."""
     metrics, classes = scores.metrics, scores.classes
-    intervals = metrics["intervals"]
-    rows = []
-    for name in classes:
-        row = [titled(classes, name), f"{metrics['support'][name]:,}", number(metrics["recall"][name])]
-        row.append(interval(intervals["recall"][name]))
-        row += [number(metrics[kind][name]) for kind in ("specificity", "precision", "f1", "auroc")]
-        if classes.several_labels:
-            thresholds = sorted(fold[name] for fold in metrics["thresholds"].values() if name in fold)
-            row += [number(metrics["average_precision"][name]), interval(intervals["average_precision"][name])]
-            row += [_range(thresholds), f"{metrics['unknown'][name]:,}"]
-        rows.append(row)
+    rows = [
+        [
+            titled(classes, name),
+            f"{metrics['support'][name]:,}",
+            number(metrics["recall"][name]),
+            interval(metrics["intervals"]["recall"][name]),
+            *(number(metrics[kind][name]) for kind in ("specificity", "precision", "f1", "auroc")),
+        ]
+        for name in classes
+    ]
     header = ["Frames", "Sensitivity", "95% interval", "Specificity", "Precision", "F1", "AUROC"]
     if not classes.several_labels:
-        return Table("Each class against all others. Sensitivity is recall.", ["Class", *header], rows)
-    caption = (
-        "Each label on the frames for which it is known. AP is average precision. No test frame chose a threshold."
-    )
-    return Table(caption, ["Label", *header, "AP", "95% interval", "Threshold", "Unknown"], rows)
+        return [Table("Each class against all others. Sensitivity is recall.", ["Class", *header], rows)]
+    caption = "Each label at its threshold, on the frames for which it is known. Sensitivity is recall."
+    return [Table(caption, ["Label", *header], rows), _threshold_table(scores)]
+
+
+def _threshold_table(scores: Scores) -> Table:
+    metrics = scores.metrics
+    rows = [
+        [
+            titled(scores.classes, name),
+            number(metrics["average_precision"][name]),
+            interval(metrics["intervals"]["average_precision"][name]),
+            _range(sorted(fold[name] for fold in metrics["thresholds"].values() if name in fold)),
+            f"{metrics['unknown'][name]:,}",
+        ]
+        for name in scores.classes
+    ]
+    header = ["Label", "Average precision", "95% interval", "Threshold", "Unknown frames"]
+    return Table("Average precision needs no threshold. Each fold has thresholds of its own.", header, rows)
 
 
 def titled(classes: Classes, name: str) -> str:
