@@ -12,7 +12,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
 
-from tests.helpers import LEARNS, fit, wce
+from tests.helpers import FIXTURES, LEARNS, fit, wce
 from wce_lightning import console
 from wce_lightning.cli import main
 from wce_lightning.data.phantom import write_phantom
@@ -54,6 +54,12 @@ def no_timed_lines(monkeypatch):
 def frames(shared):
     """Ten patients with five frames of each of three classes."""
     return shared("frames", lambda folder: write_phantom(folder, patients=10, frames_per_class=5, size=64))
+
+
+@pytest.fixture(params=["ce", "multilabel"])
+def either_kind(request, frames):
+    """An experiment and its data, once with one class a frame and once with several labels."""
+    return request.param, frames if request.param == "ce" else FIXTURES / "format-2" / "several-labels.csv"
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,8 @@ import os
 from importlib import import_module
 from typing import Any
 
+from wce_lightning.quiet import libraries_quiet
+
 __version__ = "0.2.0"
 
 # These libraries call home unless told not to before they are imported.
@@ -14,7 +16,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 COMMANDS = {
     "demo": "Run the whole pipeline on generated frames",
-    "init": "Copy the experiment files here",
+    "init": "Copy the experiment files and a Makefile here",
     "audit": "Check a data set and its split for leakage",
     "fit": "Train a model",
     "validate": "Score a run on its validation frames",
@@ -36,9 +38,10 @@ COMMANDS = {
 
 
 def __getattr__(name: str) -> Any:
-    """Each command is also a function, such as `wce_lightning.predict`, imported on first use."""
+    """Return a command as a function, such as `wce_lightning.predict`. It is imported on first use."""
     if name in ("load", "Model"):
         return getattr(import_module(f"{__name__}.inference.notebook"), name)
     if name not in COMMANDS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.commands.{name}"), name)
+    command = getattr(import_module(f"{__name__}.commands.{name}"), name)
+    return libraries_quiet()(command)

@@ -1,3 +1,5 @@
+"""`python -m wce_lightning`, which is the same as `wce`."""
+
 import sys
 
 from wce_lightning.cli import main

@@ -18,6 +18,7 @@ _IMPORTS = "WCE_IMPORT"  # hands --import on to the processes that a command sta
 
 
 def main(args: Sequence[str] | None = None) -> int:
+    """Run the command that `args` name, and return its exit code. By default they are this process's."""
     words = [str(word) for word in (sys.argv[1:] if args is None else args)]
     if isinstance(sys.stdout, TextIOWrapper):  # a name that the terminal cannot show must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -30,7 +31,8 @@ def main(args: Sequence[str] | None = None) -> int:
     try:
         with _plain_failures(), _quiet_libraries(not debug):
             if name not in COMMANDS:
-                guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name, COMMANDS, 1))
+                close = get_close_matches(name, COMMANDS, 1)
+                guess = f" Did you mean {close[0]}?" if close else ""
                 raise InputError(f"There is no command called {name!r}.{guess} `wce --help` lists them.")
             with _imported(modules):
                 import_module(f"wce_lightning.commands.{name}").main(rest)
@@ -53,7 +55,9 @@ def _usage() -> str:
 
 
 def _take_imports(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    modules, others, left = [], [], iter(words)
+    """Return the modules that `--import` names, and the other words."""
+    modules, others = [], []
+    left = iter(words)
     for word in left:
         flag, equals, value = word.partition("=")
         if flag == "--import":
@@ -65,6 +69,7 @@ def _take_imports(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 @contextmanager
 def _imported(modules: Sequence[str]) -> Iterator[None]:
+    """Import the user's modules, here and in the processes that the block starts."""
     inherited = os.environ.get(_IMPORTS, "").split()
     names = [*inherited, *(module.removesuffix(".py") for module in modules)]
     if names and os.getcwd() not in sys.path:
@@ -83,6 +88,8 @@ def _imported(modules: Sequence[str]) -> Iterator[None]:
 
 @contextmanager
 def _plain_failures() -> Iterator[None]:
+    """Turn signals and errors of the system into our own, which have one message."""
+
     def terminate(number: int, _: object) -> None:
         raise Stopped("Finished results are intact.", number)
 
@@ -99,9 +106,11 @@ def _plain_failures() -> Iterator[None]:
 
 @contextmanager
 def _quiet_libraries(quiet: bool) -> Iterator[None]:
+    """The process is the command's own, so all warnings and log lines are hidden, whoever they come from."""
+    before = logging.root.manager.disable
     with warnings.catch_warnings(action="ignore" if quiet else None):
-        logging.disable(logging.WARNING if quiet else logging.NOTSET)
+        logging.disable(logging.WARNING if quiet else before)
         try:
             yield
         finally:
-            logging.disable(logging.NOTSET)
+            logging.disable(before)

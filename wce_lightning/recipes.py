@@ -4,4 +4,5 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
 # A wheel holds them inside the package; a checkout, beside it.
-EXPERIMENTS = (_PACKAGE if (_PACKAGE / "experiments" / "dscl.yaml").exists() else _PACKAGE.parent) / "experiments"
+_HOME = _PACKAGE if (_PACKAGE / "experiments" / "dscl.yaml").exists() else _PACKAGE.parent
+EXPERIMENTS = _HOME / "experiments"

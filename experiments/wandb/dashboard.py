@@ -10,11 +10,13 @@ import wandb_workspaces.workspaces as workspaces
 
 
 def curves(*keys: str, step: str = "epoch") -> panels.LinePlot:
+    """Return one plot of these keys over the epochs."""
     return panels.LinePlot(x=step, y=list(keys))
 
 
 def workspace(entity: str, project: str) -> workspaces.Workspace:
-    scores = ("accuracy", "balanced_accuracy", "macro_f1", "kappa")
+    """Return the dashboard. Building it needs no account."""
+    scores = ("lesion_auroc", "accuracy", "balanced_accuracy", "macro_f1", "kappa")
     pretraining = (
         ["train/contrastive", "train/cross_entropy"],
         ["val/knn_accuracy", "val/knn_balanced_accuracy"],
@@ -22,7 +24,7 @@ def workspace(entity: str, project: str) -> workspaces.Workspace:
     )
     sections = {
         "Test": [panels.BarPlot(metrics=[f"test/{name}"]) for name in scores],
-        "Training": [curves("train/loss"), curves("val/accuracy", "val/balanced_accuracy")],
+        "Training": [curves("train/loss"), curves("val/accuracy", "val/balanced_accuracy"), curves("val/lesion_auroc")],
         "Pretraining": [curves(*(f"pretrain/{key}" for key in keys), step="pretrain/epoch") for keys in pretraining],
     }
     return workspaces.Workspace(

@@ -1,7 +1,9 @@
 import inspect
 import os
 import re
+import shutil
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,21 @@ def test_each_command_has_help_and_a_documented_function(name, capsys):
         wce_lightning.cli.main([name, "--help"])
     printed = capsys.readouterr().out
     assert f"usage: wce {name}" in printed and "%%" not in printed and inspect.getdoc(getattr(wce_lightning, name))
+
+
+def test_help_shows_a_commands_own_flags_and_lightnings_when_asked(capsys, monkeypatch):
+    def printed(*words):
+        with pytest.raises(SystemExit, match="0"):
+            wce_lightning.cli.main(words)
+        return capsys.readouterr().out
+
+    monkeypatch.setenv("COLUMNS", "120")
+    short = printed("fit", "--help")
+    assert short.count("\n") < 130 and short.index("--data.root") < short.index("--trainer.max_epochs")
+    assert "--trainer.gradient_clip_val" in printed("fit", "--trainer.help") and "gradient_clip_val" not in short
+    assert "saliency_temperature" in printed("fit", "--model.help", "DSCL")
+    assert "--trainer" not in printed("test", "--help") + printed("validate", "--help")
+    assert "Choose the device with --device" in refused("test", "run", "--trainer.devices", 2)
 
 
 def test_a_misspelt_command_or_flag_gets_a_guess():
@@ -50,6 +67,32 @@ def test_init_keeps_an_edited_experiment(tmp_path):
     assert "dscl.yaml.2.bak" in wce("init", tmp_path, "--overwrite")
     assert [file.read_text() for file in sorted(copy.parent.glob("*.bak"))] == ["mine", "mine again"]
     assert copy.read_bytes() == (EXPERIMENTS / "dscl.yaml").read_bytes()
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_init_writes_a_makefile_whose_targets_call_the_installed_command(tmp_path, monkeypatch):
+    def commands(*words, folder=tmp_path):
+        done = subprocess.run(["make", "--dry-run", *words], cwd=folder, capture_output=True, text=True, check=True)
+        return " ".join(done.stdout.split())
+
+    for inherited in ("MAKEFLAGS", "MAKELEVEL"):
+        monkeypatch.delenv(inherited, raising=False)
+    monkeypatch.setattr(shutil, "which", lambda name: f"/env/bin/{name}")
+    wce("init", tmp_path)
+    fold = ["fold-1", "DATA=my frames", "OVERLAYS=quick wandb"]
+    expected = (
+        "wce cv --config experiments/dscl.yaml --config experiments/overlays/quick.yaml "
+        '--config experiments/overlays/wandb.yaml --data.root "my frames" --out "runs/dscl-quick-wandb" --folds 1'
+    )
+    assert commands(*fold) == expected and commands(*fold, folder=ROOT).endswith(f".venv/bin/{expected}")
+    others = commands("demo", "cv", "ablation", "backbones")
+    assert ".venv" not in others and all(f"wce {name}" in others for name in ("demo", "cv", "fit", "test", "compare"))
+
+
+def test_init_keeps_a_users_makefile(tmp_path):
+    (tmp_path / "Makefile").write_text("mine:\n")
+    assert "add the line: include experiments/rules.mk" in wce("init", tmp_path, "--overwrite")
+    assert (tmp_path / "Makefile").read_text() == "mine:\n"
 
 
 @pytest.mark.slow

@@ -5,11 +5,13 @@ import pytest
 from sklearn import metrics as sk
 
 from tests.helpers import TINY, configs, finish, fit, read_csv, read_json, refused, same_weights, start, wce
+from wce_lightning.inference.backends.pytorch import TorchPredictor
+from wce_lightning.inference.predictor import BATCH
 from wce_lightning.recipes import EXPERIMENTS
 from wce_lightning.runs import crossval
 from wce_lightning.runs.cv_plan import probe_settings
+from wce_lightning.runs.layers import Values, read_words
 from wce_lightning.runs.settings import FitSettings
-from wce_lightning.runs.testing import Scoring
 
 
 def cv_args(experiment, frames, out, *args):
@@ -36,8 +38,8 @@ def test_folds_pool_to_scikit_learns_scores(frames, tmp_path, in_process, no_rep
 
 
 @pytest.mark.slow
-def test_a_failed_fold_is_named_and_tried_again_alone(frames, tmp_path, in_process):
-    args = cv_args("ce", frames, tmp_path / "cv")
+def test_a_failed_fold_is_named_and_tried_again_alone(either_kind, tmp_path, in_process):
+    args = cv_args(*either_kind, tmp_path / "cv")
     assert "incomplete" in wce(*args, "--folds", 1)
     (tmp_path / "cv" / "fold-2").write_text("in the way")
     assert "Fold 2 failed. These scores cover only the others" in wce(*args, code=1)
@@ -46,12 +48,15 @@ def test_a_failed_fold_is_named_and_tried_again_alone(frames, tmp_path, in_proce
     (tmp_path / "cv" / "fold-2").unlink()
     assert "trainer.max_epochs from 2 to 3" in refused(*args, "--trainer.max_epochs", 3)
     wce(*args)
-    assert in_process == [1, 2, 2] and read_json(tmp_path / "cv" / "metrics.json")["frames"] == 150
+    tested = read_csv(tmp_path / "cv" / "predictions.csv")["path"]
+    assert in_process == [1, 2, 2] and sorted(tested) == sorted(
+        read_csv(tmp_path / "cv" / "fold-1" / "split.csv")["path"]
+    )
 
 
 @pytest.mark.parametrize("file", sorted((EXPERIMENTS / "ablations").glob("*.yaml")), ids=lambda file: file.stem)
 def test_an_ablation_is_what_its_name_says(file):
-    settings = FitSettings([*configs("dscl"), "--config", file]).config.model.init_args
+    settings = FitSettings(read_words([*configs("dscl"), "--config", file])).config.model.init_args
     assert (settings.augmentor, settings.decoupled) == (file.stem.startswith("sa_"), file.stem.endswith("_dscl"))
 
 
@@ -60,6 +65,7 @@ def test_two_stages_run_and_compare(frames, tmp_path, in_process, no_reports):
     run = tmp_path / "simclr_scl"
     wce(*cv_args("dscl ablations/simclr_scl", frames, run, "--folds", 1, "--trainer.max_epochs", 1))
     assert read_csv(run / "fold-1" / "split.csv").equals(read_csv(run / "pretrain" / "fold-1" / "split.csv"))
+    assert "Fold 1 is already finished" in wce("cv", "--config", run / "config.yaml", "--folds", 1, "--out", run)
     wce("compare", run, "--out", tmp_path / "table", "--quoted")
     table = read_csv(tmp_path / "table" / "compare.csv").set_index("run")
     assert table["source"]["Qiu et al."] == "quoted"
@@ -68,8 +74,8 @@ def test_two_stages_run_and_compare(frames, tmp_path, in_process, no_reports):
 
 def test_the_probe_takes_its_recipe_except_where_overlays_and_flags_spoke():
     args = [*configs("dscl", "ablations/simclr_scl"), "--model.optimizer.lr", "1e-5", "--data.batch_size", "8"]
-    pretraining = FitSettings([*args, "--model.label_smoothing", "0.1"]).resolved()
-    probe = probe_settings(pretraining, "probe.yaml", args[1:2], ['{"data": {"balance": 1}}'])
+    pretraining = FitSettings(read_words([*args, "--model.label_smoothing", "0.1"])).resolved()
+    probe = probe_settings(pretraining, "probe.yaml", Values.read(args[1]), [Values({"data": {"balance": 1}})])
     model, data = probe["model"]["init_args"], probe["data"]
     assert probe["model"]["class_path"].endswith("LinearProbe") and not {"temperature", "encoder"} & set(model)
     assert (probe["trainer"]["max_epochs"], model["optimizer"]["lr"], data["batch_size"]) == (10, 1e-5, 8)
@@ -112,17 +118,17 @@ def test_a_fold_that_a_signal_ends_is_given_a_cause(frames, tmp_path, monkeypatc
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("training", "scoring"), [(8, 8), (40, 32)])
+@pytest.mark.parametrize(("training", "scoring"), [(8, 8), (40, BATCH)])
 def test_a_smaller_batch_holds_for_scoring_too(
     frames, tmp_path, in_process, no_reports, monkeypatch, training, scoring
 ):
-    sizes, step = [], Scoring.test_step
+    sizes, run_files = [], TorchPredictor.run_files
 
-    def counted(self, batch, batch_idx):
-        sizes.append(len(batch[0]))
-        step(self, batch, batch_idx)
+    def counted(self, *args):
+        sizes.append(self.batch)
+        return run_files(self, *args)
 
-    monkeypatch.setattr(Scoring, "test_step", counted)
+    monkeypatch.setattr(TorchPredictor, "run_files", counted)
     wce(*cv_args("ce", frames, tmp_path / "cv", "--folds", 1, "--trainer.max_epochs", 1, "--data.batch_size", training))
     assert max(sizes) == scoring
 

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+import wce_lightning
 from tests.helpers import finish, fit, fit_args, picture, read_csv, refused, same_weights, save, start, wce
-from wce_lightning.inference.checkpoint import read_checkpoint
-from wce_lightning.training.tasks import CrossEntropy
+from wce_lightning.calibration import Calibration
+from wce_lightning.inference.checkpoint import load_model, read_checkpoint
+from wce_lightning.training.tasks import CrossEntropy, Task
 
 EPOCHS = ["--trainer.max_epochs", "6"]
 
@@ -56,6 +58,56 @@ def test_a_signal_prints_the_command_that_resumes(frames, tmp_path, monkeypatch,
     wce(*shlex.split(printed.splitlines()[-1])[1:])
     fit("ce", tmp_path / "unbroken", "--data.root", frames, *EPOCHS)
     assert same_weights(tmp_path / "a run", tmp_path / "unbroken")
+
+
+def stop_at(monkeypatch, epoch):
+    """Send SIGTERM in the first step of an epoch, which is counted from 1."""
+    monkeypatch.setattr(
+        Task, "on_after_backward", lambda self: self.current_epoch + 1 == epoch and signal.raise_signal(signal.SIGTERM)
+    )
+
+
+@pytest.mark.parametrize("command", ["fit", "cv"])
+def test_a_stop_in_the_first_epoch_does_not_say_that_anything_is_saved(
+    frames, tmp_path, monkeypatch, in_process, command
+):
+    stop_at(monkeypatch, 1)
+    printed = wce(command, *fit_args("fast", tmp_path, "--data.root", frames)[1:], code=143)
+    assert "holds no model yet" in printed and "saved" not in printed and not list(tmp_path.rglob("*.ckpt"))
+
+
+@pytest.mark.parametrize("average", [0, 0.5])
+def test_a_stop_between_validations_loses_one_epoch_and_keeps_no_stale_calibration(
+    either_kind, tmp_path, monkeypatch, average
+):
+    experiment, data = either_kind
+    settings = ["--data.root", data, "--data.batch_size", 12, "--model.average", average]
+    settings += ["--trainer.max_epochs", 5, "--trainer.check_val_every_n_epoch", 2]
+    run, unbroken = tmp_path / "run", tmp_path / "unbroken"
+    with monkeypatch.context() as patch:
+        stop_at(patch, 4)
+        assert "is saved up to epoch 3" in wce(*fit_args(experiment, run, *settings), code=143)
+    assert load_model(run).calibration == Calibration()
+    fit(experiment, run, *settings, "--resume")
+    fit(experiment, unbroken, *settings)
+    assert same_weights(run, unbroken) and read_csv(run / "metrics.csv").equals(read_csv(unbroken / "metrics.csv"))
+    assert load_model(run).calibration == load_model(unbroken).calibration != Calibration()
+    assert "Validation frames of" in wce("validate", run)
+    assert wce_lightning.test(run)["frames"] == (read_csv(run / "split.csv")["role"] == "test").sum()
+
+
+def test_a_stopped_run_that_is_given_no_more_epochs_ends_calibrated(frames, tmp_path, monkeypatch):
+    settings = ["--data.root", frames, "--model.average", 0.5, "--model.optimizer.schedule", "constant"]
+    settings += ["--model.optimizer.warmup", 0]
+    run, planned = tmp_path / "run", tmp_path / "planned"
+    with monkeypatch.context() as patch:
+        stop_at(patch, 3)
+        wce(*fit_args("fast", run, *settings, *EPOCHS), code=143)
+    fit("fast", run, *settings, "--resume")
+    fit("fast", planned, *settings)
+    assert same_weights(run, planned) and read_checkpoint(run)["epoch"] == 1
+    assert load_model(run).calibration == load_model(planned).calibration != Calibration()
+    assert load_model(run).gallery.embeddings.equal(load_model(planned).gallery.embeddings)
 
 
 def test_resuming_names_what_changed_and_allows_more_epochs_and_a_move(frames, tmp_path):

@@ -124,13 +124,13 @@ def test_no_unseen_or_test_frame_reaches_training(frames, tmp_path, monkeypatch)
     split = read_csv(tmp_path / "run" / "split.csv")
     assert set(split.query("label == 'vascular'")["role"]) == {"test"}
     assert opened == set(split.query("role != 'test'")["path"])
-    assert load_model(tmp_path / "run").classes == ["inflammatory", "normal"]
+    assert list(load_model(tmp_path / "run").classes) == ["inflammatory", "normal"]
 
 
 def test_class_weights_even_out_the_classes(frames):
     data = FrameDataModule(str(frames), label_map={"normal": "normal", "*": "lesion"}, image_size=32)
     task = CrossEntropy(classes=data.classes, image_size=32, backbone="test_resnet", class_weights=1)
-    task.prepare(data)
+    task.prepare(data.info())
     lesion, normal = task.loss_weights.numpy() * np.bincount(data.labels["train"])
     assert lesion == pytest.approx(normal) and data.needs == Needs()
 

@@ -9,6 +9,7 @@ from pytorch_lightning.plugins.precision import MixedPrecision
 
 from tests.helpers import fit, read_csv
 from tests.training.bare import FORMAT_1, SMALL, module, trainer
+from wce_lightning.calibration import Calibration
 from wce_lightning.inference.checkpoint import load_model, read_checkpoint
 from wce_lightning.training.optimizers import Optimizer
 from wce_lightning.training.tasks import CrossEntropy, OneStage, Triplet
@@ -88,4 +89,4 @@ def test_metrics_csv_holds_what_a_user_logs_in_the_epochs_that_log_it(tmp_path, 
 def test_a_run_with_validation_turned_off_is_saved(tmp_path):
     fit("lesion2vec", tmp_path, "--data.root", FORMAT_1 / "frames", "--trainer.limit_val_batches", 0)
     model = load_model(tmp_path)
-    assert gallery_error(model, module()) < 1e-3 and model.operating is None
+    assert gallery_error(model, module()) < 1e-3 and model.calibration == Calibration()

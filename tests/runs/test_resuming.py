@@ -11,8 +11,10 @@ from pytorch_lightning.callbacks import Timer
 from pytorch_lightning.trainer.connectors import signal_connector
 
 from tests.helpers import FIXTURES, configs, fit, fit_args, read_csv, read_json, refused, same_weights, wce
-from wce_lightning.inference.checkpoint import read_checkpoint
+from wce_lightning.calibration import Calibration
+from wce_lightning.inference.checkpoint import load_model, read_checkpoint
 from wce_lightning.runs import settings
+from wce_lightning.runs.layers import read_words
 from wce_lightning.training.tasks import CrossEntropy
 
 FORMAT_1 = FIXTURES / "format-1"
@@ -56,6 +58,15 @@ def test_early_stopping_resumes_and_once_it_has_stopped_the_run_trains_no_furthe
     assert (run / "last.ckpt").read_bytes() == before and read_json(run / "run.json")["finished"]
 
 
+def test_a_run_that_stops_early_between_validations_ends_calibrated(frames, tmp_path):
+    never_better = callback(
+        "EarlyStopping", monitor="train/loss", min_delta=99, patience=1, check_on_train_epoch_end=True
+    )
+    fit("fast", tmp_path, "--data.root", frames, "--trainer.max_epochs", 7, *never_better)
+    model = load_model(tmp_path)
+    assert read_checkpoint(tmp_path)["epoch"] == 1 and model.calibration != Calibration() and model.gallery
+
+
 def test_a_run_that_averaged_its_weights_stays_finished(frames, tmp_path):
     averaging = callback("StochasticWeightAveraging", swa_lrs=0.01, swa_epoch_start=1)
     fit("ce", run := tmp_path / "run", "--data.root", frames, *averaging)
@@ -70,7 +81,8 @@ def test_an_endless_run_ends_on_time_and_goes_on_when_given_more(frames, tmp_pat
     monkeypatch.setattr(CrossEntropy, "on_after_backward", lambda self: steps.append(self.global_step))
     monkeypatch.setattr(Timer, "time_elapsed", lambda self, stage=None: len(steps))  # a step takes a second
     run, endless = tmp_path / "run", ["--trainer.max_epochs=-1", "--trainer.max_time", "00:00:00:06"]
-    assert "/-1" not in fit("ce", run, "--data.root", frames, *endless)
+    assert "/-1" not in fit("ce", run, "--data.root", frames, "--trainer.check_val_every_n_epoch", 9, *endless)
+    assert load_model(run).calibration != Calibration()
     wce(*resume(run))
     assert read_checkpoint(run)["global_step"] == 6 and not read_json(run / "run.json")["stopped_early"]
     wce(*resume(run, "--trainer.max_time", "00:00:00:09"))
@@ -100,7 +112,7 @@ def test_deterministic_never_ends_a_run_on_cuda(frames, monkeypatch, device, onl
     monkeypatch.setattr(settings, "device_type", lambda accelerator: device)
     monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", "")  # Lightning sets it
     flags = ["--trainer.deterministic=true", "--trainer.accelerator=cpu", "--trainer.precision=32-true"]
-    parsed = settings.FitSettings([*configs("dscl", "overlays/demo"), "--data.root", frames, *flags])
+    parsed = settings.FitSettings(read_words([*configs("dscl", "overlays/demo"), "--data.root", frames, *flags]))
     try:
         parsed.build()
         assert torch.are_deterministic_algorithms_enabled() and parsed.resolved()["trainer"]["deterministic"] is True

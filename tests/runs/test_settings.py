@@ -9,6 +9,7 @@ import yaml
 
 from tests.helpers import configs, fit, fit_args, read_csv, refused, relabelled, wce
 from wce_lightning.arguments.config_text import load
+from wce_lightning.runs.layers import Values, read_words
 from wce_lightning.runs.settings import FitSettings
 
 STOP = b"trainer:\n  callbacks:\n  - class_path: EarlyStopping\n    init_args:\n      monitor: val/accuracy\n"
@@ -46,12 +47,31 @@ def test_a_fault_in_a_config_is_named(tmp_path, content, message):
         ("--model.optimizer.lr=-1", "model.optimizer.lr is -1"),
         ("--model.optimizer.name adam", '"model.optimizer.name": Expected one of sgd, adamw'),
         ("--trainer.max_epochs many", "Expected an integer or null. Got value: many."),
+        ("--trainer.precision 3", "16-mixed"),
+        ("--model.optimizer.lrr 1", "There is no setting model.optimizer.lrr. Did you mean model.optimizer.lr?"),
+        ("--model Triplets", "Did you mean Triplet?"),
         ("--data.label_map {a:b,", "--data.label_map is not valid YAML"),
     ],
 )
 def test_a_fault_in_a_flag_gets_one_short_message(frames, tmp_path, flags, message):
     printed = refused(*fit_args("ce", tmp_path / "run", "--data.root", frames, *flags.split()))
-    assert message in printed and "Union" not in printed and "<class" not in printed
+    assert message in printed and "Union" not in printed and "<class" not in printed and printed.count("\n") == 1
+
+
+def test_print_config_shows_the_settings_of_all_layers(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        FitSettings(read_words(["--print_config", "--data.folds", 3, "--data.batch_size", 5, *configs("ce")]))
+    data = yaml.safe_load(capsys.readouterr().out)["data"]
+    assert (data["folds"], data["batch_size"]) == (
+        3,
+        yaml.safe_load(Path(configs("ce")[1]).read_text())["data"]["batch_size"],
+    )
+
+
+def test_a_config_points_to_a_file_beside_it(tmp_path):
+    (tmp_path / "model.yaml").write_text("class_path: wce_lightning.training.tasks.Triplet\n")
+    (tmp_path / "mine.yaml").write_text("model: model.yaml\n")
+    assert FitSettings([Values.read(tmp_path / "mine.yaml")]).config.model.class_path.endswith("Triplet")
 
 
 def test_names_stay_text_and_other_values_do_not():
@@ -72,7 +92,7 @@ def test_names_stay_text_and_other_values_do_not():
     ],
 )
 def test_names_in_flags_stay_text(flags):
-    data = FitSettings([*configs("ce"), *flags]).resolved()["data"]
+    data = FitSettings(read_words([*configs("ce"), *flags])).resolved()["data"]
     assert (data["label_map"], data["unseen"]) == ({"010": "no", "yes": None}, ["010", "no"])
 
 
@@ -151,7 +171,7 @@ def test_a_config_finds_classes_in_this_folder_and_a_stored_one_does_not(frames)
     assert "If you trust it, put --config run/config.yaml" in refused(*again)
     Path("run/config.yaml").write_text("model: my_code.Small\n")
     assert "not allowed" in refused(*again) and not Path("imported").exists()
-    assert FitSettings(["--config", "mine.yaml"]).resolved()["data"]["class_path"] == "my_code.Binary"
+    assert FitSettings([Values.read("mine.yaml")]).resolved()["data"]["class_path"] == "my_code.Binary"
 
 
 @pytest.mark.usefixtures("own_code")

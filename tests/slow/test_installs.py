@@ -22,6 +22,6 @@ def test_an_installed_package_runs_the_demo(tmp_path, source):
         (package,) = tmp_path.glob("*.whl")
     run(sys.executable, "-m", "venv", "env")
     run("env/bin/pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt", package)
-    assert "The data is synthetic" in run("env/bin/wce", "demo")
     run("env/bin/wce", "init")
+    assert "The data is synthetic" in run("make", "demo")
     assert (tmp_path / "experiments" / "overlays" / "quick.yaml").exists()

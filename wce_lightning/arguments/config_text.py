@@ -14,19 +14,22 @@ _TEXT, _NULL, _MERGE = (f"tag:yaml.org,2002:{kind}" for kind in ("str", "null", 
 
 
 def load(text: str) -> Any:
-    """As jsonargparse reads YAML, but a repeated key is an error, and what stands under `NAMES` is text."""
+    """Read YAML as jsonargparse does, but refuse a repeated key, and keep what stands under `NAMES` as text."""
     root = yaml.compose(text, yaml.SafeLoader)
     names = list(_names_in(root, set())) if root else []
     for node in names:
-        node.tag, node.style = _TEXT, '"'
+        node.tag = _TEXT
+        node.style = '"'
     content = get_loader("yaml")(yaml.serialize(root) if root and names else text)
     # The data module's settings are one flat group, whichever class takes them.
-    if isinstance(content, dict) and isinstance(data := content.get("data"), dict):
-        data |= data.pop("init_args") if isinstance(data.get("init_args"), dict) else {}
+    data = content.get("data") if isinstance(content, dict) else None
+    if isinstance(data, dict) and isinstance(data.get("init_args"), dict):
+        data |= data.pop("init_args")
     return content
 
 
 def _names_in(node: Node, visited: set[tuple[int, bool]], named: bool = False) -> Iterator[ScalarNode]:
+    """Yield the scalars under a setting of `NAMES`. `named` says that `node` stands under one."""
     if (id(node), named) in visited:  # through an alias
         return
     visited.add((id(node), named))
@@ -38,7 +41,8 @@ def _names_in(node: Node, visited: set[tuple[int, bool]], named: bool = False) -
         for key, value in node.value:
             if named and isinstance(key, ScalarNode) and key.tag != _MERGE:
                 yield key
-            yield from _names_in(value, visited, named or str(key.value).rpartition(".")[2].rstrip("+") in NAMES)
+            setting = str(key.value).rpartition(".")[2].rstrip("+")
+            yield from _names_in(value, visited, named or setting in NAMES)
     else:
         for item in node.value:
             yield from _names_in(item, visited, named)
@@ -47,7 +51,8 @@ def _names_in(node: Node, visited: set[tuple[int, bool]], named: bool = False) -
 def _refuse_repeats(mapping: MappingNode) -> None:
     lines: dict[str, int] = {}
     for key, _ in mapping.value:
-        name, line = str(key.value), key.start_mark.line + 1
+        name = str(key.value)
+        line = key.start_mark.line + 1
         if name in lines and key.tag != _MERGE:
             where = f"on lines {lines[name]} and {line}" if lines[name] != line else "twice"
             raise yaml.YAMLError(f"{name} is given {where}, and the first would be lost. Join the two.")

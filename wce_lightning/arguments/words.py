@@ -14,19 +14,18 @@ CONFIG_FLAGS = ("--config", "-c")
 
 
 def flags(args: Sequence[str]) -> Iterator[tuple[str, str | None]]:
-    """Each flag, with the word that follows it or its `=`."""
+    """Yield each flag, with the word that follows it or its `=`."""
     for word, following in zip(args, [*args[1:], "--"], strict=False):
         if word.startswith("--") or word in CONFIG_FLAGS:
             flag, equals, value = word.partition("=")
-            yield flag, value if equals else None if following.startswith("--") else following
-
-
-def option_values(args: Sequence[str], *names: str) -> list[str]:
-    return [value for flag, value in flags(args) if flag in names and value is not None]
+            if equals:
+                yield flag, value
+            else:
+                yield flag, None if following.startswith("--") else following
 
 
 def with_names_as_text(args: Sequence[str]) -> list[str]:
-    """A mapping or list of names becomes JSON, since the parser reads a flag's value without knowing the flag."""
+    """Return the words with each mapping or list of names as JSON, since the parser would read `010` as 8."""
     words = list(args)
     for place, word in enumerate(args):
         flag, equals, value = word.partition("=")
@@ -35,12 +34,15 @@ def with_names_as_text(args: Sequence[str]) -> list[str]:
             value = value if equals else "".join(args[place + 1 : place + 2])
             if value.lstrip().startswith(("{", "[")):
                 text = json.dumps(_loaded(f"{name}: {value}", flag)[name], ensure_ascii=False)
-                words[place if equals else place + 1] = f"{flag}={text}" if equals else text
+                if equals:
+                    words[place] = f"{flag}={text}"
+                else:
+                    words[place + 1] = text
     return words
 
 
 def read_config_file(file: str) -> dict[str, Any]:
-    """The settings that a value of `--config` holds or points to."""
+    """Return the settings that a value of `--config` holds or points to."""
     if file.lstrip().startswith("{"):
         return dict(_loaded(file, "--config"))
     try:

@@ -75,4 +75,5 @@ def test(
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command with the words that follow its name."""
     call_with(test, args)

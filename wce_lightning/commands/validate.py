@@ -35,4 +35,5 @@ def validate(
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command with the words that follow its name."""
     call_with(validate, args)

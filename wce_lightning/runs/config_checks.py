@@ -10,23 +10,28 @@ import jsonargparse
 from jsonargparse import Namespace
 from pytorch_lightning import callbacks
 
-from wce_lightning.arguments.mistakes import parameters
+from wce_lightning.arguments.signatures import parameters
 from wce_lightning.errors import InputError
 
 # These take no path and no address.
 _HARMLESS = (
-    *(callbacks.EarlyStopping, callbacks.GradientAccumulationScheduler, callbacks.Timer),
-    *(callbacks.EMAWeightAveraging, callbacks.StochasticWeightAveraging, callbacks.WeightAveraging),
+    callbacks.EarlyStopping,
+    callbacks.GradientAccumulationScheduler,
+    callbacks.Timer,
+    callbacks.EMAWeightAveraging,
+    callbacks.StochasticWeightAveraging,
+    callbacks.WeightAveraging,
 )
 _TRUSTED = (
-    *("wce_lightning.training", "wce_lightning.losses"),
+    "wce_lightning.training",
+    "wce_lightning.losses",
     *(f"{module}.{kind.__name__}" for kind in _HARMLESS for module in (callbacks.__name__, kind.__module__)),
 )
 _WRITERS = ("wce_lightning.training.callbacks",)
 
 
 def refuse_empty_values(values: Namespace, owner: type, section: str, set_later: Collection[str] = ()) -> None:
-    """jsonargparse takes `name:` with nothing after it as None, whatever the parameter's type."""
+    """Refuse `name:` with nothing after it, which jsonargparse takes as None whatever the parameter's type."""
     for name, parameter in parameters(owner, section).items():
         key = name.removeprefix(f"{section}.")
         optional = parameter.default is None or NoneType in get_args(parameter.annotation)
@@ -37,7 +42,7 @@ def refuse_empty_values(values: Namespace, owner: type, section: str, set_later:
 @contextmanager
 def trusted_classes_only(stored: Mapping[str, Any], file: Path) -> Iterator[None]:
     """Let the parser import only this package's methods and Lightning's harmless callbacks."""
-    for path in _class_paths(stored):
+    for path in class_paths(stored):
         if not f"{path}.".startswith(tuple(f"{trusted}." for trusted in _TRUSTED)):
             raise InputError(
                 f"{file} names the class {path}, and a run folder may come from anyone. "
@@ -53,7 +58,14 @@ def trusted_classes_only(stored: Mapping[str, Any], file: Path) -> Iterator[None
         policy.update(before)
 
 
-def _class_paths(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping | list):
-        for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from [inner] if str(key).endswith("class_path") else _class_paths(inner)
+def class_paths(value: Any) -> Iterator[Any]:
+    """Yield every `class_path` in nested settings."""
+    if isinstance(value, list):
+        for item in value:
+            yield from class_paths(item)
+    elif isinstance(value, Mapping):
+        for key, inner in value.items():
+            if str(key).endswith("class_path"):
+                yield inner
+            else:
+                yield from class_paths(inner)

@@ -1,132 +1,154 @@
 """The settings that all folds of a cross-validation share, checked once and stored for the folds' processes."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
-from wce_lightning.arguments.mistakes import parameters
-from wce_lightning.arguments.words import CONFIG_FLAGS, option_values, read_config_file
+from wce_lightning.arguments.signatures import parameters
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.recipes import EXPERIMENTS
-from wce_lightning.runs.run_folder import CHANGED_DATA, changed_settings, is_used, read_config, write_config
+from wce_lightning.runs.changes import CHANGED_DATA, changed_settings
+from wce_lightning.runs.config_checks import class_paths
+from wce_lightning.runs.layers import Layer, Values, last_given
+from wce_lightning.runs.python_values import only_in_this_process
 from wce_lightning.runs.settings import FitSettings
-from wce_lightning.storage.files import read_json, write_json
-from wce_lightning.storage.run_folder import CONFIG, PLAN
+from wce_lightning.runs.tracking import Tracking
+from wce_lightning.storage.run_folder import CONFIG, PROBE, CvFolder
 from wce_lightning.training.tasks import Task
 
-PROBE = "probe.yaml"
 Tree = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What every fold does."""
+
     configs: Mapping[str, Tree]  # the settings of each stage, by file name
-    defaults: Tree
     folds: Sequence[int]
     data: str  # its fingerprint
 
+    @property
+    def tracking(self) -> Tracking:
+        """The settings of Weights & Biases."""
+        return Tracking(**self.configs[CONFIG]["wandb"])
+
+    @property
+    def local_classes(self) -> list[str]:
+        """The classes that only this process knows, so that the folds have to run in it."""
+        return [path for path in class_paths(self.configs) if only_in_this_process(path)]
+
     def with_seed(self, seed: int | None, experiment: str = "") -> "Plan":
-        """In W&B, the folds of each seed form a group of their own."""
+        """Return the plan of one seed. In W&B, the folds of each seed form a group of their own."""
         wandb = dict(self.configs[CONFIG]["wandb"])
         if experiment:
             wandb["group"] = f"{wandb['group'] or experiment}-seed-{seed}"
         own = {"seed_everything": seed, "wandb": wandb}
         return replace(self, configs={name: {**config, **own} for name, config in self.configs.items()})
 
-    def store(self, out: Path, seeds: Sequence[int] = ()) -> None:
-        """With `seeds`, the folder holds a cross-validation for each. They add to its earlier ones."""
-        with exclusively(out):
-            stored = _read_plan(out)
+    def store(self, out: CvFolder, seeds: Sequence[int] = ()) -> None:
+        """Write the plan, or refuse a folder that was made with another. `seeds` add to the folder's earlier ones."""
+        with out.writing():
+            stored = out.plan()
             if stored:
-                self._refuse_mixing(out, stored, bool(seeds))
-            several = {"seeds": sorted({*stored.get("seeds", ()), *seeds})} if seeds else {}
+                self.refuse_mixing(out, bool(seeds))
+            all_seeds = sorted({*(stored.get("seeds") or ()), *seeds}) or None
             # First, since it is what marks the other files as this command's.
-            write_json(out / PLAN, {"folds": list(self.folds), "data": self.data, **several})
+            out.write_plan({"folds": list(self.folds), "data": self.data, "seeds": all_seeds})
             for name, config in self.configs.items():
-                write_config(out / name, config)
+                out.write_settings(config, name)
 
-    def _refuse_mixing(self, out: Path, stored: Tree, with_seeds: bool) -> None:
-        if with_seeds != ("seeds" in stored):
+    def refuse_mixing(self, out: CvFolder, with_seeds: bool) -> None:
+        """Refuse a folder whose folds have other settings or other data."""
+        stored = out.plan()
+        if with_seeds != bool(stored["seeds"]):
             how = "without" if with_seeds else "with"
             raise InputError(f"{out} was made {how} --seeds. Run it {how} that flag again, or use a new --out.")
         changes: list[str] = []
         for name, config in self.configs.items():
-            if not changes and (out / name).exists():
-                whose, defaults = ("the probe's ", {}) if name == PROBE else ("", self.defaults)
-                changes = [whose + one for one in changed_settings(read_config(out, name), config, defaults, True)]
-        if changes := changes or [CHANGED_DATA] * (stored["data"] != self.data):
+            whose = "the probe's " if name == PROBE else ""
+            changes = changes or [whose + one for one in changed_settings(out.settings(name) or config, config)]
+        if not changes and stored["data"] != self.data:
+            changes = [CHANGED_DATA]
+        if changes:
             raise InputError(
                 f"{out} holds folds with other settings; this changed: {first_few(changes)}. Use a new --out."
             )
 
 
-def exclusively(out: Path) -> FileLock:
-    """Folds that run at the same time take turns at the files that they share."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from error
-    return FileLock(out / ".cv.lock")
-
-
-def stored_seeds(out: Path) -> list[int]:
-    return list(_read_plan(out)["seeds"])
-
-
-def make_plan(out: Path, args: Sequence[str], probe_configs: Sequence[str], folds: Sequence[int]) -> Plan:
-    """Do all that would fail every fold. Nothing is written."""
-    if option_values(args, "--data.fold"):
+def make_plan(
+    out: CvFolder, layers: Sequence[Layer], probe: Sequence[Layer], folds: Sequence[int], seeds: Sequence[int]
+) -> Plan:
+    """Return the plan, after all that would fail every fold. Nothing is written."""
+    own_choices = [layer for layer in layers if not layer.is_config]
+    if last_given(own_choices, "data.fold") is not None:
         raise InputError("`wce cv` chooses the fold itself. Use --folds K to run only some.")
-    settings, is_new = FitSettings(args, command="cv"), not _read_plan(out)
+    if seeds and last_given(own_choices, "seed_everything") is not None:
+        raise InputError("--seeds takes the place of --seed_everything. Remove one of them.")
+    stored = out.plan()
+    settings = FitSettings(layers, command="cv", earlier=out.settings() if stored else None)
     if settings.config.data.test_fraction == 0:
         raise InputError("With data.test_fraction 0 there is nothing to test on. Remove it, or use `wce fit`.")
     settings.tracking.require_account()
     settings.build()
-    config, fold = settings.resolved(), settings.datamodule.fold
-    config["data"]["fold"] = None
-    configs: dict[str, Mapping[str, Any]] = {CONFIG: config}
-    if recipe := settings.model.followed_by:
-        configs[PROBE] = probe_settings(config, recipe, option_values(args, *CONFIG_FLAGS)[:1], probe_configs)
-    elif probe_configs:
-        raise InputError("--probe sets the second stage of DSCL, and this experiment has one stage. Remove it.")
-    if unknown := set(folds) - set(fold.numbers):
+    fold = settings.datamodule.fold
+    plan = Plan(_stages(settings, probe), fold.numbers, fold.fingerprints["data"])
+
+    if plan.local_classes and settings.trainer.world_size > 1:
         raise InputError(
-            f"The split has no fold {first_few(sorted(unknown))}. Its folds are {first_few(fold.numbers, 20)}."
+            f"On several devices each fold starts processes, which cannot import {plan.local_classes[0]}. "
+            "Move it to a module, or use one device."
         )
-    if is_new:
+    if stored:
+        (plan.with_seed(None) if seeds else plan).refuse_mixing(out, bool(seeds))
+        _refuse_another_split(plan, out, seeds)
+        plan = replace(plan, folds=stored["folds"])
+    if unknown := set(folds) - set(plan.folds):
+        raise InputError(
+            f"The split has no fold {first_few(sorted(unknown))}. Its folds are {first_few(plan.folds, 20)}."
+        )
+    if not stored:
         settings.model.initialise()  # the weights may not be there to be had
-    return Plan(configs, settings.defaults(), fold.numbers, fold.fingerprints["data"])
+    return plan
 
 
-def probe_settings(pretraining: Tree, recipe: str, experiment: Sequence[str], configs: Sequence[str]) -> Tree:
-    """Pretraining's settings, then the probe's recipe except where overlays and flags spoke, then `configs`."""
-    own = read_config_file(str(EXPERIMENTS / recipe))
-    as_written = FitSettings(["--config", *experiment]).resolved() if experiment else {}
+def probe_settings(pretraining: Tree, recipe: str, experiment: Layer | None, layers: Sequence[Layer]) -> Tree:
+    """Return pretraining's settings, then the probe's recipe except where overlays and flags spoke, then `layers`.
+
+    `experiment` is the first config. If a cross-validation stored it, the probe beside it is the recipe.
+    """
+    file = experiment.file if experiment else None
+    beside = CvFolder(file.parent).settings(PROBE) if file and file.name == CONFIG else None
+    own = beside or Values.read(EXPERIMENTS / recipe).tree
+    as_written = FitSettings([experiment]).resolved() if experiment else {}
+
     shared = parameters(Task, "model")
-    carried = {
-        **pretraining,
-        "data": {**pretraining["data"], "augmentation": {**pretraining["data"]["augmentation"], "simclr": False}},
-        "model": {
-            "class_path": own["model"].pop("class_path"),
-            "init_args": {
-                name: one for name, one in pretraining["model"]["init_args"].items() if f"model.{name}" in shared
-            },
-        },
-    }
-    layers = [json.dumps(_overlaid(carried, own, as_written)), *configs]
+    arguments = {name: one for name, one in pretraining["model"]["init_args"].items() if f"model.{name}" in shared}
+    augmentation = {**pretraining["data"]["augmentation"], "simclr": False}
+    carried = {**pretraining, "data": {**pretraining["data"], "augmentation": augmentation}}
+    carried["model"] = {"init_args": arguments}
     # Any timm name passes the parser; each fold gives its own run instead.
-    words = [word for layer in layers for word in ("--config", layer)]
-    settings = FitSettings([*words, "--model.encoder", "resnet18"]).resolved()
+    encoder = Values({"model": {"init_args": {"encoder": "resnet18"}}})
+    settings = FitSettings([Values(_overlaid(carried, own, as_written), is_config=True), *layers, encoder]).resolved()
     del settings["model"]["init_args"]["encoder"]
     return settings
 
 
+def _stages(settings: FitSettings, probe: Sequence[Layer]) -> dict[str, Tree]:
+    """Return the settings of each stage, for no fold in particular."""
+    config = settings.resolved()
+    config["data"]["fold"] = None
+    recipe = settings.model.followed_by
+    if not recipe:
+        if probe:
+            raise InputError("--probe sets the second stage of DSCL, and this experiment has one stage. Remove it.")
+        return {CONFIG: config}
+    first = next((layer for layer in settings.layers if layer.is_config), None)
+    experiment = first if first and last_given([first], "model.class_path") else None
+    return {CONFIG: config, PROBE: probe_settings(config, recipe, experiment, probe)}
+
+
 def _overlaid(values: Tree, own: Tree, as_written: Tree) -> Tree:
-    """`values`, with those of `own` in place of the ones that still are as the experiment has them."""
+    """Return `values`, with those of `own` in place of the ones that still are as the experiment has them."""
     result = dict(values)
     for name, value in own.items():
         if isinstance(value, Mapping) and isinstance(values.get(name), Mapping):
@@ -136,11 +158,27 @@ def _overlaid(values: Tree, own: Tree, as_written: Tree) -> Tree:
     return result
 
 
-def _read_plan(out: Path) -> Tree:
-    """Empty for a free folder. A folder of other files is refused."""
-    if not is_used(out):
-        return {}
-    stored = read_json(out / PLAN) if (out / PLAN).is_file() else None
-    if not (isinstance(stored, dict) and {"folds", "data"} <= set(stored)):
-        raise InputError(f"{out} already exists and is not from `wce cv`. Choose another --out.")
-    return stored
+def _refuse_another_split(plan: Plan, out: CvFolder, seeds: Sequence[int]) -> None:
+    """Refuse to begin a fold beside others that divided the same frames differently, as an earlier release may have.
+
+    A fold with a checkpoint goes on with the frames that it stored, so a folder of such folds mixes nothing.
+    """
+    stored = out.plan()
+    homes = [out.seed(seed) for seed in {*stored["seeds"], *seeds}] if seeds else [out]
+    stages = [(number, home.pretraining(number), home.fold(number)) for home in homes for number in stored["folds"]]
+    if all(first.checkpoint.exists() or last.checkpoint.exists() or last.is_tested for _, first, last in stages):
+        return
+    records = [(number, run.record()) for number, *runs in stages for run in runs]
+    begun = {(number, record["fingerprints"]["split"]) for number, record in records if record}
+    if list(plan.folds) != stored["folds"] or any(split != _split_of(plan, number) for number, split in sorted(begun)):
+        raise InputError(
+            f"The folds in {out} divide the frames differently from this version, so new folds would test frames "
+            "twice or never. Finish it with the version in its folds' run.json, or start again with a new --out."
+        )
+
+
+def _split_of(plan: Plan, number: int) -> str:
+    """Return the fingerprint of the split that a fold would get now."""
+    settings = FitSettings([Values(plan.configs[CONFIG], is_config=True), Values({"data": {"fold": number}})])
+    settings.build()
+    return str(settings.datamodule.fold.fingerprints["split"])

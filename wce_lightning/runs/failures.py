@@ -1,7 +1,7 @@
 """Turning the ways in which a Trainer stops into one clear message."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from pytorch_lightning import Trainer
@@ -11,25 +11,26 @@ from wce_lightning.training.hardware import is_out_of_memory
 
 
 @contextmanager
-def stopped_with(message: str) -> Iterator[None]:
-    """Say `message` if Ctrl-C or SIGTERM arrives."""
+def stopped_with(message: Callable[[], str]) -> Iterator[None]:
+    """Say what `message` returns if Ctrl-C or SIGTERM arrives."""
     try:
         yield
     except Stopped as error:
-        raise Stopped(message, error.exit_code - 128) from error
+        raise Stopped(message(), error.exit_code - 128) from error
     except KeyboardInterrupt as error:
-        raise Stopped(message, signal.SIGINT) from error
+        raise Stopped(message(), signal.SIGINT) from error
 
 
 @contextmanager
-def explained(trainer: Trainer, after_signal: str) -> Iterator[None]:
+def explained(trainer: Trainer, after_signal: Callable[[], str]) -> Iterator[None]:
+    """Report a signal, bad input in a loader, or a lack of memory as one message."""
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         with stopped_with(after_signal):
             yield
     except SystemExit as error:  # Lightning exits with 0 on SIGTERM, and 1 on Ctrl-C
         signal.signal(signal.SIGINT, on_interrupt)
-        raise Stopped(after_signal, signal.SIGTERM if trainer.received_sigterm else signal.SIGINT) from error
+        raise Stopped(after_signal(), signal.SIGTERM if trainer.received_sigterm else signal.SIGINT) from error
     except InputError as error:  # a loader worker wraps the message in its traceback
         raise InputError(str(error).rpartition("InputError: ")[2].strip()) from error
     except (RuntimeError, MemoryError) as error:

@@ -1,6 +1,5 @@
-"""Reading experiments and flags through LightningCLI."""
+"""Layers of settings, checked by LightningCLI's parser, and the task, data and Trainer that they describe."""
 
-import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -11,61 +10,95 @@ from typing import Any
 
 import yaml
 from jsonargparse import Namespace
-from pytorch_lightning import LightningDataModule, LightningModule
+from pytorch_lightning import Callback
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
-from pytorch_lightning.loggers import CSVLogger
+from pytorch_lightning.loggers import CSVLogger, Logger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from wce_lightning.arguments import PARSER_OPTIONS, parse
+from wce_lightning.arguments import PARSER_OPTIONS
 from wce_lightning.arguments.config_text import MODE
-from wce_lightning.arguments.mistakes import parameters, root_cause, types_of
-from wce_lightning.arguments.words import CONFIG_FLAGS, flags, option_values, read_config_file
+from wce_lightning.arguments.mistakes import explained, root_cause
 from wce_lightning.errors import InputError, WCEError
 from wce_lightning.inference.checkpoint import load_origin
+from wce_lightning.runs.changes import defaults_in_use
 from wce_lightning.runs.config_checks import refuse_empty_values, trusted_classes_only
+from wce_lightning.runs.layers import Flags, Layer, Values, last_given
+from wce_lightning.runs.settings_help import fit_help, trainer_help
 from wce_lightning.runs.tracking import Tracking
-from wce_lightning.runs.trainer import DEFAULTS, RunTrainer, refuse_requeue_files
-from wce_lightning.storage.run_folder import CONFIG
+from wce_lightning.runs.trainer import DEFAULTS, RunTrainer, WholeCheckpoints, refuse_requeue_files
+from wce_lightning.storage.run_folder import CONFIG, RunFolder
+from wce_lightning.training import tasks
 from wce_lightning.training.datamodule import FrameDataModule
 from wce_lightning.training.hardware import device_type, fastest_precision
-from wce_lightning.training.tasks import Task
 from wce_lightning.training.tasks.probe import names_a_run
 
 _FROM_THE_DATA = ("classes", "image_size")
+_HELP_FLAGS = {"-h", "--help", "--trainer.help", "--model.help"}
 
 
-class Settings(LightningCLI):
-    """Parses a command line. Nothing is built until `build` is called."""
+class FitSettings(LightningCLI):
+    """The checked settings of one run. Nothing is read or built until `build` is called.
 
-    _model_class: type[LightningModule]
-    _datamodule_class: type[LightningDataModule]
+    Args:
+        layers: What was asked for.
+        command: The command whose help a mistake points to.
+        earlier: The stored settings that these continue. By default, those of a run that is resumed.
+    """
 
-    def __init__(self, command: str, description: str, args: Sequence[str], **classes: Any) -> None:
-        parser = {"prog": f"wce {command}", "description": description, "dump_header": None, "parser_mode": MODE}
-        super().__init__(
-            **classes,
-            trainer_class=RunTrainer,
-            save_config_callback=None,
-            trainer_defaults=dict(DEFAULTS),
-            seed_everything_default=0,
-            parser_kwargs=parser | PARSER_OPTIONS,
-            args=[str(word) for word in args],
-            run=False,
-            auto_configure_optimizers=False,
-            load_from_checkpoint_support=False,
-        )
+    _datamodule_class: type[FrameDataModule]
 
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_class_arguments(Tracking, "wandb")
+    def __init__(self, layers: Sequence[Layer], command: str = "fit", earlier: dict[str, Any] | None = None) -> None:
+        self.layers = list(layers)
+        self._earlier = earlier
+        self._words = {word.partition("=")[0] for layer in layers if isinstance(layer, Flags) for word in layer.words}
+        with ExitStack() as stack:
+            if self._names_a_method():
+                if os.getcwd() not in sys.path:  # last, so that a file here hides no library
+                    sys.path.append(os.getcwd())
+            else:
+                # The folder may come from a stranger: it chooses no class of its own, and uploads nothing.
+                stored = Values.read(self._stored_config())
+                stack.enter_context(trusted_classes_only(stored.tree, self._stored_config()))
+                self.layers = [stored, Values({"wandb": {"mode": "disabled"}}), *layers]
+            super().__init__(
+                model_class=tasks.Task,
+                subclass_mode_model=True,
+                datamodule_class=_data_class(last_given(self.layers, "data.class_path")),
+                trainer_class=RunTrainer,
+                trainer_defaults=dict(DEFAULTS),
+                seed_everything_default=0,
+                parser_kwargs={"prog": f"wce {command}", "dump_header": None, "parser_mode": MODE, **PARSER_OPTIONS},
+                save_config_callback=None,
+                run=False,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+            )
 
-    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        self.config = self._parse(args)
+    @property
+    def folder(self) -> RunFolder:
+        """The run's folder, where Lightning's loggers and callbacks write unless they are told otherwise."""
+        return RunFolder.at(self.config.out)
 
-    def instantiate_classes(self) -> None:
-        """Left to `build`, since reading the data can take a while."""
+    @property
+    def tracking(self) -> Tracking:
+        """The settings of Weights & Biases."""
+        return Tracking(**self.config.wandb.as_dict())
 
-    def build(self, bar: ProgressBar | None = None, **trainer_extras: Any) -> None:
+    @property
+    def encoder_run(self) -> str | None:
+        """The run whose encoder a probe takes, if it takes one."""
+        return _encoder_run(self.config)
+
+    @property
+    def deterministic_where_possible(self) -> bool:
+        """Whether `deterministic: true` only warns. On CUDA it would end a run at the first operation without one."""
+        return self.config.trainer.deterministic is True and device_type(self.config.trainer.accelerator) == "cuda"
+
+    def build(
+        self, callbacks: Sequence[Callback] = (), logger: Logger | None = None, bar: ProgressBar | None = None
+    ) -> None:
+        """Set `datamodule`, `model` and `trainer`. The Trainer gets these arguments besides the user's own."""
         if self.config.trainer.use_distributed_sampler:
             raise InputError("The data module shards frames itself. Remove trainer.use_distributed_sampler.")
         config = self.config.clone()
@@ -75,113 +108,24 @@ class Settings(LightningCLI):
             config.trainer.deterministic = "warn"
         try:
             self.config_init = self.parser.instantiate(config)
-            self.datamodule, self.model = self.config_init.data, self.config_init.model
-            options = self.config_init.trainer
-            if options.logger is True and trainer_extras.get("logger"):
-                options.logger = CSVLogger(options.default_root_dir)
-            for name, extra in trainer_extras.items():
-                given = options[name] or []
-                if extra:
-                    options[name] = [*(given if isinstance(given, list) else [given]), *extra]
-            if not any(isinstance(one, ProgressBar) for one in options.callbacks or ()):
-                options.enable_progress_bar = bool(bar) and options.enable_progress_bar is not False
-                if options.enable_progress_bar:
-                    options.callbacks.append(bar)
-            self.trainer = self.instantiate_trainer()
+            self.datamodule = self.config_init.data
+            self.model = self.config_init.model
+            self.trainer = self.instantiate_trainer(**_additions(self.config_init.trainer, callbacks, logger, bar))
         except (ValueError, MisconfigurationException) as error:
-            if isinstance(cause := root_cause(error), WCEError):
+            cause = root_cause(error)
+            if isinstance(cause, WCEError):
                 raise cause from None
             raise InputError(f"{str(cause).rstrip('.')}. Check the settings.") from error
         refuse_requeue_files(self.trainer)
         self.datamodule.trainer = self.trainer
 
-    @property
-    def folder(self) -> Path:
-        """The run's folder, where Lightning's loggers and callbacks write unless they are told otherwise."""
-        run = Path(self.config.get("out") or self.config.run).expanduser().absolute()
-        return run.parent if "run" in self.config and run.is_file() else run
-
-    @property
-    def deterministic_where_possible(self) -> bool:
-        """On CUDA, `true` ends a run at the first operation that has no deterministic version."""
-        return self.config.trainer.deterministic is True and device_type(self.config.trainer.accelerator) == "cuda"
-
-    @property
-    def tracking(self) -> Tracking:
-        return Tracking(**self.config.wandb.as_dict())
-
-    def _parse(self, args: Sequence[str]) -> Namespace:
-        owners = {"data": self._datamodule_class, "trainer": RunTrainer, "wandb": Tracking}
-        types = {"config": None, "seed_everything": bool | int} | types_of(self._model_class, "model")
-        for section, owner in owners.items():
-            types |= types_of(owner, section)
-        config = parse(self.parser, args, types)
-        for section, owner in owners.items():
-            refuse_empty_values(config[section], owner, section)
-        return config
-
-
-class FitSettings(Settings):
-    def __init__(self, args: Sequence[str], command: str = "fit") -> None:
-        # The data module's settings are one flat group, whichever class takes them.
-        words = [word.replace("--data.init_args.", "--data.", 1) for word in map(str, args)]
-        self._configs, outs = option_values(words, *CONFIG_FLAGS), option_values(words, "--out")
-        given = {flag for flag, _ in flags(words)} | set(words)
-        with ExitStack() as stack:
-            if "--resume" in given and outs and not self._configs:
-                # The folder may come from a stranger: it chooses no class of its own, and uploads nothing.
-                stored = Path(outs[-1]).expanduser() / CONFIG
-                stack.enter_context(trusted_classes_only(read_config_file(str(stored)), stored))
-                words = ["--config", str(stored), "--wandb.mode", "disabled", *words]
-            elif not self._configs and not {"--model", "--model.class_path", "-h", "--help", "--model.help"} & given:
-                raise InputError("Name an experiment, such as --config experiments/dscl.yaml. `wce init` writes them.")
-            elif os.getcwd() not in sys.path:  # last, so that a file here hides no library
-                sys.path.append(os.getcwd())
-            super().__init__(
-                command,
-                "Train a model. --config repeats, and later files and flags win.",
-                words,
-                model_class=Task,
-                datamodule_class=_data_class(words),
-                subclass_mode_model=True,
-            )
-
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        super().add_arguments_to_parser(parser)
-        parser.add_argument("--data.class_path", help="Another data module: a subclass of FrameDataModule.")
-        parser.add_argument("--out", help="The run folder. By default, runs/ and the first config's name.")
-        parser.add_argument("--resume", action="store_true", help="Continue from the last saved epoch.")
-        for name in _FROM_THE_DATA:  # a link to an argument that the task does not take is skipped
-            parser.link_arguments(f"data.{name}", f"model.init_args.{name}", apply_on="instantiate")
-
-    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        self.config = self._parse(args)
-        if inherited := self._accepted(self._inherited()):
-            self.config = self._parse(["--config", json.dumps({"data": inherited}), *args])
-        model, trainer = self.config.model, self.config.trainer
-        if _data_class(["--data.class_path", self.config.data.class_path or ""]) is not self._datamodule_class:
-            raise InputError("data.class_path is in a file that a config points to. Put it in the config itself.")
-        if isinstance(task := resolve_name(model.class_path), type):
-            refuse_empty_values(model.get("init_args", Namespace()), task, "model", _FROM_THE_DATA)
-        if not self.config.out:
-            name = Path(self._configs[0]).stem if self._configs else model.class_path.rpartition(".")[2].lower()
-            trial = f"-{os.environ['WANDB_RUN_ID']}" if "WANDB_SWEEP_ID" in os.environ else ""
-            self.config.out = f"runs/{name}{trial}"
-        device = device_type(trainer.accelerator)
-        trainer.precision = trainer.precision or fastest_precision(device)
-        trainer.sync_batchnorm &= device == "cuda"  # torch has none for other devices
-
-    @property
-    def encoder_run(self) -> str | None:
-        encoder = self.config.get("model.init_args.encoder")
-        return encoder if isinstance(encoder, str) and names_a_run(encoder) else None
-
     def resolved(self) -> dict[str, Any]:
-        """Every setting that decides the run, as plain values."""
+        """Return every setting that decides the run, as plain values."""
         config = self.config.clone()
-        for name in ("teacher", "calibration", *["encoder"] * bool(self.encoder_run)):
-            if isinstance(path := config.get(key := f"model.init_args.{name}"), str):
-                config[key] = os.path.abspath(os.path.expanduser(path))
+        folders = ["teacher", "calibration", "encoder"] if self.encoder_run else ["teacher", "calibration"]
+        for key in (f"model.init_args.{name}" for name in folders):
+            if isinstance(config.get(key), str):
+                config[key] = os.path.abspath(os.path.expanduser(config[key]))
         settings = yaml.safe_load(self.parser.dump(config, skip_none=False))
         if self._datamodule_class is FrameDataModule:
             del settings["data"]["class_path"]
@@ -189,36 +133,148 @@ class FitSettings(Settings):
             settings["data"] |= self._accepted(self.datamodule.settings)
         return {name: value for name, value in settings.items() if name not in ("out", "resume")}
 
-    def defaults(self) -> dict[str, Any]:
-        """What a run of an earlier version had for each setting that it does not store, by dotted name."""
-        known = parameters(self._datamodule_class, "data") | parameters(type(self.model), "model.init_args")
-        found = {name: one.default for name, one in known.items() if isinstance(one.default, str | int | float | None)}
-        return found | {"data.class_path": None}
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        """Add our own settings to Lightning's."""
+        parser.add_class_arguments(Tracking, "wandb")
+        parser.add_argument("--data.class_path", help="Another data module: a subclass of FrameDataModule.")
+        parser.add_argument("--out")
+        parser.add_argument("--resume", action="store_true")
+        for name in _FROM_THE_DATA:  # a link to an argument that the task does not take is skipped
+            parser.link_arguments(f"data.{name}", f"model.init_args.{name}", apply_on="instantiate")
 
-    def _inherited(self) -> dict[str, Any]:
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        """Set `config`: the layers, then what an earlier run hands on, then the defaults."""
+        self._show_help()
+        given = Namespace()
+        for layer in self.layers:
+            given = self._add(layer, given)
+        given.out = given.get("out") or self._default_out(given)
+        handed_on = self._earlier_defaults(given) | self._inherited(given)
+        given.update(Namespace(handed_on), only_unset=True)
+        with explained(parser, self._file_of):
+            self.config = parser.parse_object(given)
+        self._check()
+        trainer = self.config.trainer
+        device = device_type(trainer.accelerator)
+        trainer.precision = trainer.precision or fastest_precision(device)
+        trainer.sync_batchnorm &= device == "cuda"  # torch has none for other devices
+        if "--print_config" in self._words:
+            print(parser.dump(self.config, skip_none=False), end="")
+            parser.exit()
+
+    def instantiate_classes(self) -> None:
+        """Leave it to `build`, since reading the data can take a while."""
+
+    def _add(self, layer: Layer, given: Namespace) -> Namespace:
+        if isinstance(layer, Flags):  # the parser would print the settings before it has all of them
+            layer = Flags([word for word in layer.words if word != "--print_config"])
+        with explained(self.parser, lambda setting: layer.file, tasks.__all__):
+            return layer.added_to(given, self.parser)
+
+    def _file_of(self, setting: str) -> Path | None:
+        return next((layer.file for layer in self.layers if layer.get(setting) is not None), None)
+
+    def _names_a_method(self) -> bool:
+        if any(layer.is_config for layer in self.layers) or self._words & _HELP_FLAGS:
+            return True
+        return bool(last_given(self.layers, "model") or last_given(self.layers, "model.class_path"))
+
+    def _stored_config(self) -> Path:
+        out = last_given(self.layers, "out")
+        if not (last_given(self.layers, "resume") and isinstance(out, str)):
+            raise InputError("Name an experiment, such as --config experiments/dscl.yaml. `wce init` writes them.")
+        return Path(out).expanduser() / CONFIG
+
+    def _show_help(self) -> None:
+        if "--trainer.help" in self._words:
+            print(trainer_help(self.parser))
+            self.parser.exit()
+        if self._words & {"-h", "--help"}:
+            print(fit_help(self.parser))
+            self.parser.exit()
+
+    def _default_out(self, given: Namespace) -> str:
+        files = [layer.file for layer in self.layers if layer.file]
+        name = files[0].stem if files else given.get("model.class_path", "").rpartition(".")[2].lower()
+        trial = f"-{os.environ['WANDB_RUN_ID']}" if "WANDB_SWEEP_ID" in os.environ else ""
+        return f"runs/{name}{trial}"
+
+    def _earlier_defaults(self, given: Namespace) -> dict[str, Any]:
+        """Return the defaults that the folder which is continued was made with."""
+        earlier, run = self._earlier, RunFolder.at(given.out)
+        if earlier is None and given.get("resume") and run.record():
+            earlier = run.settings()
+        if not earlier:
+            return {}
+        classes = (given.get("model.class_path"), given.get("data.class_path"))
+        return (
+            defaults_in_use(earlier)
+            if classes == (earlier["model"]["class_path"], earlier["data"].get("class_path"))
+            else {}
+        )
+
+    def _inherited(self, given: Namespace) -> dict[str, Any]:
         """A probe takes its encoder's data and split. A student takes its teacher's, but has a size of its own."""
-        if run := self.encoder_run:
-            return dict(load_origin(run).settings)
-        if isinstance(teacher := self.config.get("model.init_args.teacher"), str):
+        teacher = given.get("model.init_args.teacher")
+        if run := _encoder_run(given):
+            data = load_origin(run).settings
+        elif isinstance(teacher, str):
             taught = load_origin(teacher).settings
-            return {name: value for name, value in taught.items() if name not in ("image_size", "source_size")}
-        return {}
+            data = {name: value for name, value in taught.items() if name not in ("image_size", "source_size")}
+        else:
+            return {}
+        return {f"data.{name}": value for name, value in self._accepted(data).items()}
 
     def _accepted(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        """A subclass may fix some of the data's settings itself."""
-        return {name: value for name, value in data.items() if name in self.config.data and name != "class_path"}
+        """Return those of the data's settings that its class takes. A subclass may fix some itself."""
+        known = {action.dest for action in self.parser._actions}
+        return {name: value for name, value in data.items() if f"data.{name}" in known and name != "class_path"}
+
+    def _check(self) -> None:
+        """Refuse what the parser lets through."""
+        config = self.config
+        task = resolve_name(config.model.class_path) if config.get("model") else tasks.Task
+        if task is tasks.Task:
+            raise InputError("No config names the model. Put an experiment first, such as experiments/dscl.yaml.")
+        if _data_class(config.data.class_path) is not self._datamodule_class:
+            raise InputError("data.class_path is in a file that a config points to. Put it in the config itself.")
+        for section, owner in {"data": self._datamodule_class, "trainer": RunTrainer, "wandb": Tracking}.items():
+            refuse_empty_values(config[section], owner, section)
+        if isinstance(task, type):
+            refuse_empty_values(config.model.get("init_args", Namespace()), task, "model", _FROM_THE_DATA)
 
 
-def _data_class(args: Sequence[str]) -> type[FrameDataModule]:
-    """The data module that `args` choose last. The parser is built for it."""
-    path = None
-    for flag, value in flags(args):
-        if flag == "--data.class_path":
-            path = value
-        elif flag in CONFIG_FLAGS and value:
-            layer = read_config_file(value)
-            section = layer["data"] if isinstance(layer.get("data"), dict) else {}
-            path = section.get("class_path", layer.get("data.class_path", path))
+def _additions(
+    options: Namespace, callbacks: Sequence[Callback], logger: Logger | None, bar: ProgressBar | None
+) -> dict[str, Any]:
+    """Return the Trainer's arguments that hold both the user's objects and ours."""
+    added: dict[str, Any] = {
+        "callbacks": [*_as_list(options.callbacks), *callbacks],
+        "plugins": [*_as_list(options.plugins), WholeCheckpoints()],
+    }
+    if logger:
+        users = CSVLogger(options.default_root_dir) if options.logger is True else options.logger
+        added["logger"] = [*_as_list(users), logger]
+    if not any(isinstance(one, ProgressBar) for one in added["callbacks"]):
+        added["enable_progress_bar"] = bar is not None and options.enable_progress_bar is not False
+        if added["enable_progress_bar"]:
+            added["callbacks"].append(bar)
+    return added
+
+
+def _as_list(given: Any) -> list[Any]:
+    if not given:
+        return []
+    return given if isinstance(given, list) else [given]
+
+
+def _encoder_run(config: Namespace) -> str | None:
+    encoder = config.get("model.init_args.encoder")
+    return encoder if isinstance(encoder, str) and names_a_run(encoder) else None
+
+
+def _data_class(path: object) -> type[FrameDataModule]:
+    """Return the data module that `data.class_path` names. The parser is built for it."""
     try:
         chosen = resolve_name(str(path)) if path else FrameDataModule
     except (ImportError, AttributeError, ValueError) as error:

@@ -14,7 +14,7 @@ from pytorch_lightning.utilities import rank_zero_only
 from wce_lightning.console import note
 from wce_lightning.errors import InputError
 from wce_lightning.evaluation.frames.scores import Scores
-from wce_lightning.runs.run_folder import flatten
+from wce_lightning.runs.changes import flatten
 from wce_lightning.storage.files import read_json, write_json
 
 PRETRAINING = "pretrain"  # starts the keys of a fold's first stage
