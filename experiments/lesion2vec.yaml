@@ -1,5 +1,5 @@
 # Lesion2Vec (Adewole et al.). The paper also uses alexnet and vgg19.
-# Its split is at random by frame, which leaks: add --data.split grouped for a score that holds.
+# The paper splits at random by frame, which leaks. To repeat that, add --data.split random.
 model:
   class_path: wce_lightning.training.tasks.Triplet
   init_args:
@@ -15,7 +15,6 @@ model:
       weight_decay: 0.0
       schedule: constant
 data:
-  split: random
   test_fraction: 0.3
   image_size: 224
   center_crop: 0.868  # 500 of 576 px

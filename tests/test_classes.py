@@ -19,13 +19,43 @@ from wce_lightning.vocabulary import role_by_name
             "normal",
             ["N", "Normal", "normal clean mucosa", "healthy", "NEGATIVE", "control", "No Finding", "non-bleeding"],
         ),
-        ("lesion", ["ulcer", "non-bleeding ulcer", "abnormal", "U>10"]),
+        ("normal", ["Normal frames", "normal_1", "0_normal", "normal-small-bowel", "NoFinding", "healthy controls"]),
+        ("normal", ["normal-appearing mucosa", "normal-z-line", "Nonbleeding", "no_lesions", "good view"]),
+        ("lesion", ["ulcer", "non-bleeding ulcer", "abnormal", "U>10", "normal-appearing ulcer", "controlled bleed"]),
+        ("lesion", ["clean-based ulcer", "Normalized polyp", "blood", "positive", "NBI"]),
+        ("poor_view", ["no view", "Reduced_View"]),
         ("section", ["Colon", "Small_Bowel", "oesophagus"]),
         ("landmark", ["Z-line", "Ileocaecal valve"]),
     ],
 )
 def test_a_name_says_its_role(role, names):
     assert {name: role_by_name(name) for name in names} == dict.fromkeys(names, role)
+
+
+def labelled(names, table_roles=None, **settings):
+    rows = pd.DataFrame({"path": range(len(names)), "label": names})
+    return LabelledFrames.of(frame_table("/", rows, roles=table_roles), **settings)
+
+
+@pytest.mark.parametrize("unclear", ["0", "1.0", "class_1", "B", "other", "Others", "None", "non-polyp", "normal_xy"])
+def test_a_name_that_could_be_either_is_refused_unless_something_says_what_is_normal(unclear):
+    names = [unclear, "ulcer"]
+    with pytest.raises(InputError, match=f"The class {unclear} could be.*--data.roles"):
+        labelled(names).require_clear_roles()
+    for data, role in (
+        (labelled([*names, "Healthy"]), "lesion"),
+        (labelled(names, roles={unclear: "normal"}), "normal"),
+        (labelled(names, roles={unclear: "lesion"}), "lesion"),
+        (labelled(names, table_roles={unclear: "lesion"}), "lesion"),
+    ):
+        data.require_clear_roles()
+        assert data.classes().as_dict()[unclear] == role
+
+
+def test_lesions_alone_need_no_normal_class():
+    data = labelled(["normal-appearing ulcer", "non-bleeding ulcer", "polyp"])
+    data.require_clear_roles()
+    assert data.classes().roles == ("lesion",) * 3
 
 
 def test_a_typed_name_finds_its_class_and_the_closest_spelling_wins():

@@ -1,3 +1,5 @@
+"""`wce audit`: what is wrong with a data set and its split."""
+
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +27,7 @@ def audit(
     Args:
         data: A folder or manifest, or several to join.
         out: The folder for audit.json and audit.html.
-        split: By default the official split, or the grouped one if the data has none.
+        split: By default the official split, or the grouped one if the data has none. `auto` is what a fit uses.
         columns: A manifest's headers for our columns, as in '{"patient": "Hospital number"}'. Also --data.columns.
         overwrite: Replace an earlier audit.
     """
@@ -45,5 +47,6 @@ def audit(
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command on the words after `wce audit`."""
     # As in training. The parser cannot have it, since `data` is the first argument's name.
     call_with(audit, [re.sub(r"^--data\.columns", "--columns", word) for word in args])

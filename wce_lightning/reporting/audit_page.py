@@ -45,7 +45,8 @@ def _on_lookalikes(found: Mapping[str, Any]) -> Iterator[str]:
     if pairs is None:
         return
     copies = sum(pair["copy"] for pair in found["lookalikes"])
-    yield f"Look-alike pairs across the split: {pairs:,}, of which copies: {copies:,}."
+    chance = found["lookalike_pairs_by_chance"]
+    yield f"Look-alike pairs across the split: {pairs:,}, of which copies: {copies:,}, and by chance: {chance:,}."
     if pairs:
         for kind in ("fold", "class"):
             counts = (f"{name}: {row['pairs']:,}" for name, row in found[f"pairs_by_{kind}"].items())

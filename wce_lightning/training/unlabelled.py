@@ -22,7 +22,7 @@ class UnlabelledDataModule(FrameDataModule):
 
     Args:
         unlabelled: Videos, and folders of frames or of videos.
-        per_study: About the most frames that are taken from one video or subfolder, evenly spread.
+        per_study: The most frames that are taken from one video or subfolder, evenly spread.
     """
 
     def __init__(self, unlabelled: str | list[str] | None = None, per_study: int = 2000, **kwargs: Any) -> None:
@@ -57,5 +57,6 @@ class UnlabelledDataModule(FrameDataModule):
         self._extra = fold.frames.iloc[:0]
         if not self.unlabelled:
             return fold
-        self._extra, notes = apart_from(read_unlabelled(self.unlabelled, self.per_study), fold.frames, self.cache_gb)
-        return replace(fold, notes=(*fold.notes, *notes))
+        studies, unread = read_unlabelled(self.unlabelled, self.per_study, self.cache_gb)
+        self._extra, notes = apart_from(studies, fold.frames, self.cache_gb)
+        return replace(fold, notes=(*fold.notes, *unread, *notes))

@@ -106,6 +106,19 @@ def test_a_label_that_one_of_two_joined_sets_never_uses_is_unknown_there(tmp_pat
     assert marks([one, two]) == {"dirt": [-1, -1, 1, 0], "polyp": [-1, 0, 1, 0], "ulcer": [1, 0, 0, 1]}
 
 
+def test_a_column_of_zeros_says_absent_also_under_another_spelling(tmp_path):
+    one = manifest(tmp_path / "one", "path,ulcer,blood\na.png,1,0\nb.png,0,1\n")
+    two = manifest(tmp_path / "two", "path,ulcer,Blood\na.png,1,0\nb.png,0,0\n")
+    classes = read_labelled(one).classes()
+    assert read_labelled(two).spelled_as(classes).labels.marks(classes).tolist() == [[0, 1], [0, 0]]
+    assert marks([one, two]) == {"blood": [0, 1, 0, 0], "ulcer": [1, 0, 1, 0]}
+
+
+def test_a_section_has_one_spelling(tmp_path):
+    file = manifest(tmp_path, "path,label,section\na.png,ulcer,Colon\nb.png,ulcer;COLON,colon\nc.png,normal,Stomach\n")
+    assert marks(file) == {"ulcer": [1, 1, 0], "Stomach": [0, 0, 1], "colon": [1, 1, 0]}
+
+
 def test_the_label_map_merges_and_drops_labels_but_keeps_frames(tmp_path):
     file = manifest(tmp_path, "path,label\na.png,fresh;old?\nb.png,old?;dirt\nc.png,dirt\n")
     assert marks(file, label_map={"Fresh": "blood", "old": "blood", "*": None}) == {"blood": [1, -1, 0]}

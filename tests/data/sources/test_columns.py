@@ -73,9 +73,9 @@ def test_merged_cells_count_for_each_row(tmp_path):
     assert "the sheet More" in table.notes[0]
 
 
-def test_blank_and_nearly_equal_ids_get_a_warning(read):
+def test_blank_and_nearly_equal_ids_are_named(read):
     notes = read("path,label,patient\n1.png,a,P-07\n2.png,a,\n3.png,a,n/a\n4.png,a,p7\n")[1]
-    assert "no patient in 2 of 4 rows (row 3, 4)" in notes and "'P-07' and 'p7' count as different" in notes
+    assert "no patient in 2 of 4 rows (row 3, 4)" in notes and "'P-07' and 'p7' may be one patient" in notes
 
 
 @pytest.mark.parametrize("rest", ["", "3.png,a,\n" * 2, '3.png,a,5"\n4.png,a,\n', "3.png,a,\n" * 20_000], ids=len)
@@ -154,3 +154,27 @@ def test_a_latin_1_file_name_can_be_shown_and_named_again(read, tmp_path):
         frames[["path", "file", "label"]].astype({"path": str, "label": str})
     )
     assert read("path,label\nset/érosion/café.png,a\n", "file")[0] == [(frames["file"][1],)]
+
+
+@pytest.mark.parametrize("columns", [None, {"label": "ulcer;blood"}])
+def test_an_empty_cell_beside_zeros_is_unknown_whether_or_not_the_columns_are_named(read, columns):
+    rows = read("path,ulcer,blood\n1.png,1,0\n2.png,0,1\n3.png,,1\n", "unknown", columns=columns)[0]
+    assert rows == [((),), ((),), (("ulcer",),)]
+
+
+@pytest.mark.parametrize(
+    "counter",
+    ["region_count", "region_id", "annotator", "id", "lead_time", "annotation_id", "userId", "Reader 2", "n_boxes"],
+)
+def test_a_tools_counters_are_no_labels(read, counter):
+    rows, notes = read(f"path,{counter},aphthoid,lymphoid\n1.png,1,1,0\n2.png,0,0,1\n", "labels")
+    assert rows == [(("aphthoid",),), (("lymphoid",),)] and f"Not used in m.csv: {counter}." in notes
+    with pytest.raises(InputError, match="no header row with the columns path, label"):
+        read(f"path,{counter}\n1.png,1\n2.png,0\n")
+
+
+@pytest.mark.parametrize("first", ["classification", "finding_category"])
+def test_of_two_role_columns_the_first_counts(tmp_path, first):
+    second = ({"classification", "finding_category"} - {first}).pop()
+    (tmp_path / "m.csv").write_text(f"path,label,{first},{second}\n1.png,fold,anatomy,quality-of-mucosal-views\n")
+    assert read_frames(tmp_path / "m.csv").roles == {"fold": "landmark"}

@@ -91,7 +91,7 @@ def test_roles_and_titles_survive_joins_and_label_maps(kvasir, tmp_path):
     assert "makes Papilla, Reduced" in read_frames(kvasir, {"Normal clean mucosa": "N", "*": "sick"}).notes[-1]
 
 
-def test_joined_sets_share_a_class_and_warn_of_a_shared_patient(tmp_path):
+def test_joined_sets_share_a_class_and_name_a_shared_patient(tmp_path):
     for name, label in (("one", "Ulcer"), ("two", "ulcer")):
         (tree(tmp_path, f"{name}.png") / f"{name}.csv").write_text(f"path,label,patient\n{name}.png,{label},p1\n")
     table = read_frames([tmp_path / "one.csv", tmp_path / "two.csv"])

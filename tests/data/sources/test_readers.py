@@ -59,7 +59,7 @@ def test_capsule_vision(tmp_path):
         with pd.ExcelWriter(tmp_path / part / f"{part}_data.xlsx") as book:
             pd.DataFrame({"Total": [1]}).to_excel(book, sheet_name="Totals")
             pd.DataFrame([row | {one: int(one == label) for one in CLASSES}]).to_excel(book, index=False)
-    expected = [("Ulcer", "train", VIDEO, "KVASIR"), ("Worms", "test", "", "KID")]
+    expected = [("Ulcer", "train", VIDEO, "KVASIR"), ("Worms", "val", "", "KID")]
     assert rows(tmp_path, "label", "fold", "video", "source") == expected
     assert read_frames(tmp_path).unlisted == []
 
@@ -98,12 +98,12 @@ def test_galar(tmp_path):
     assert read_frames(tmp_path).frames["path"][0] == "Galar_Frames_1_to_10/003/frame_000001.PNG"
 
 
-def test_joined_sets_keep_their_patients_apart(tmp_path):
+def test_joined_sets_share_their_patients_and_a_label_map(tmp_path):
     for name, label in (("one", "N"), ("two", "Ulcer")):
         tree(tmp_path / name, "x.png", "y.png")
         (tmp_path / name / "m.csv").write_text(f"path,label,patient\nx.png,{label},1\ny.png,junk,1\n")
     found = rows([tmp_path / "one", tmp_path / "two"], "label", "patient", label_map={"junk": None, "n": "normal"})
-    assert found == [("Ulcer", "two/1"), ("normal", "one/1")]
+    assert found == [("Ulcer", "1"), ("normal", "1")]
 
 
 @pytest.mark.parametrize(

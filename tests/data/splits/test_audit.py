@@ -155,3 +155,17 @@ def test_real_bleeding_frames_match_no_crohnipi_frame(real):
     frames = read_frames([real / "WCEBleedGen", real / "DataCrohnIPI"]).frames
     assert (frames["mask"] != "").sum() == (frames["source"] == "WCEBleedGen").sum() == 548
     assert len(find_lookalikes(thumbnails(frames["file"].tolist()), frames["source"].to_numpy())) <= 2
+
+
+@pytest.mark.slow
+def test_real_see_ai_keeps_its_neighbours_together(real):
+    from tests.data.splits.folds import make_fold
+    from wce_lightning.data.sources import read_frames
+    from wce_lightning.data.splits.plan import SplitPlan
+
+    fold = make_fold(read_frames(real / "CapsuleVision"), SplitPlan())
+    frames = fold.frames[fold.frames["source"] == "SEE-AI"]
+    numbers = frames["path"].str[-9:-4].astype(int)
+    tested, trained = numbers[frames["role"] == "test"], numbers[frames["role"] == "train"]
+    assert numbers.is_unique and ((tested - 1).isin(trained) | (tested + 1).isin(trained)).mean() < 0.02
+    assert not fold.leakage.leaks

@@ -1,17 +1,23 @@
 """Validation groups, splits that are kept, and splits with nothing held out."""
 
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from tests.data.splits.folds import make_fold
-from tests.helpers import picture, read_csv, save
+from tests.helpers import FIXTURES, picture, read_csv, save
+from wce_lightning.data.frames.images import read_image
 from wce_lightning.data.sources import read_frames
 from wce_lightning.data.splits import groups
 from wce_lightning.data.splits.plan import SplitPlan
 from wce_lightning.data.splits.validation_groups import cover_classes
 from wce_lightning.data.table import frame_table
 from wce_lightning.errors import InputError
+from wce_lightning.inference.checkpoint import load_origin
 
 
 @pytest.fixture
@@ -65,8 +71,9 @@ def test_a_class_that_cannot_be_validated_is_named(rows, tmp_path):
 
 def test_a_split_that_is_set_aside_or_partly_checked_says_so(rows, tmp_path):
     rows["split"] = np.where(rows["patient"] == "p01", "test", "train")
-    assert "official split (test, train) is set aside" in said(rows, tmp_path)
+    assert "official split (test, train) is set aside" in said(rows, tmp_path, SplitPlan("grouped"))
     rows["patient"] = rows["patient"].mask(rows["patient"].duplicated())
+    rows["path"] = [shutil.copy(path, tmp_path / f"{row}.jpg") for row, path in enumerate(rows["path"])]  # no id in it
     text = said(rows, tmp_path)
     assert "names no patient in 140 of 150 rows" in text and "Warning: This split" in text
 
@@ -77,13 +84,15 @@ def test_nothing_need_be_held_out(kind, test, val, without_files):
     parts = np.repeat(["train"] * 8 + ["val", "test"], 4)
     table = without_files(label=list("ab") * 20, patient=np.repeat(range(10), 4), fold=parts)
     fold = make_fold(table, SplitPlan(kind, test_fraction=test, val_fraction=val))
-    assert set(fold.frames["role"]) == {"train"} | ({"val"} if val else set()) | (set() if test == 0 else {"test"})
+    held_out = ({"val"} if val else set()) | (set() if test == 0 else {"test"})
+    assert set(fold.frames["role"]) - {""} == {"train"} | held_out
+    assert set(fold.frames["role"][parts == "test"]) == {"test" if kind == "official" and test is None else ""}
     assert test != 0 or (fold.numbers == [1] and "cannot" not in " ".join(fold.summary()))
 
 
 def write_split(fold, folder):
     folder.mkdir(parents=True)
-    fold.frames[["path", "label", "group", "role"]].to_csv(folder / "split.csv", index=False)
+    fold.split_table().to_csv(folder / "split.csv", index=False)
     return folder
 
 
@@ -94,7 +103,7 @@ def test_a_kept_split_holds_out_the_same_frames(frames, tmp_path):
     new = {"new": "", "known": trained["patient"], "tested": tested["patient"], "copy": ""}
     for seed, name in enumerate(new):
         save(tmp_path / f"{name}.png", picture(1000 + seed))
-    (tmp_path / "copy.png").write_bytes((frames / tested["path"]).read_bytes())
+    save(tmp_path / "copy.png", read_image(frames / tested["path"]))
     lines = [f"{name}.png,normal,{patient}" for name, patient in new.items()]
     (tmp_path / "review.csv").write_text("\n".join(["path,label,patient", *lines]))
     for keep in (run, run / "split.csv", run.parent):
@@ -113,6 +122,44 @@ def test_a_kept_split_says_what_is_gone(frames, rows, tmp_path, without_files):
     assert "2 frames of the earlier split are no longer in the data, 2 of them test" in fold.notes[-1]
     with pytest.raises(InputError, match="The data lacks the frames"):
         make_fold(without_files(label=list("abab"), patient=range(4)), SplitPlan(), keep=run)
+
+
+@pytest.mark.parametrize("has_digests", [True, False])
+def test_a_kept_split_knows_its_frames_by_their_content(tmp_path, has_digests):
+    run, released = FIXTURES / "format-1" / "run", FIXTURES / "format-1" / "frames"
+    split = read_csv(run / "split.csv")
+    expected = {(released / row.path).read_bytes(): row.role for row in split.itertuples()}
+    if has_digests:
+        run = write_split(
+            make_fold(read_frames(released), SplitPlan(), keep=run, origin_of=load_origin), tmp_path / "r"
+        )
+    for number, row in enumerate(split.itertuples()):  # moved, renamed and relabelled, and others take their names
+        shutil.copy(released / row.path, save(tmp_path / "old" / ("normal", "ulcer")[number % 2] / f"x{number}.jpg"))
+        save(tmp_path / "same" / row.path, picture(3000 + number))
+    split[["path", "label"]].to_csv(tmp_path / "same" / "m.csv", index=False)
+    table = read_frames([tmp_path / name for name in ("same", "old")])
+    frames = make_fold(table, SplitPlan(), keep=run, origin_of=load_origin).frames
+    roles = {Path(row.file).read_bytes(): row.role for row in frames.itertuples()}
+    assert {content: roles.pop(content) for content in expected} == expected and set(roles.values()) <= {"train", ""}
+
+
+def test_a_split_without_digests_or_checkpoint_is_refused(tmp_path):
+    shutil.copy(FIXTURES / "format-1" / "run" / "split.csv", tmp_path)
+    with pytest.raises(InputError, match=r"has no digests.*Restore that file"):
+        make_fold(read_frames(FIXTURES / "format-1" / "frames"), SplitPlan(), keep=tmp_path, origin_of=load_origin)
+
+
+@pytest.mark.parametrize("inner", ["", "seed-3"])
+def test_only_a_whole_cross_validation_is_kept_as_one(frames, tmp_path, inner):
+    table = read_frames(frames)
+    folds = [make_fold(table, SplitPlan(folds=2), number) for number in (1, 2)]
+    (tmp_path / "cv.json").write_text(json.dumps({"folds": [1, 2]}))
+    write_split(folds[0], tmp_path / inner / "fold-1")
+    with pytest.raises(InputError, match="unfinished: fold 2 has not run"):
+        make_fold(table, SplitPlan(), keep=tmp_path)
+    write_split(folds[1], tmp_path / inner / "fold-2")
+    assert make_fold(table, SplitPlan(), keep=tmp_path).numbers == [1, 2]
+    assert make_fold(table, SplitPlan(), 2, keep=tmp_path).fingerprints == folds[1].fingerprints
 
 
 def test_too_many_frames_without_ids_are_refused_before_any_is_read(monkeypatch, without_files):

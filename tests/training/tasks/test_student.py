@@ -17,8 +17,8 @@ from wce_lightning.training.unlabelled import UnlabelledDataModule
 TEACHER, FRAMES = FORMAT_1 / "fast", FORMAT_1 / "frames"
 
 
-def video(path, pictures):
-    with av.open(str(path), "w") as file:
+def video(path, pictures, **options):
+    with av.open(str(path), "w", options=options) as file:
         stream = file.add_stream("ffv1", rate=2, width=64, height=64, pix_fmt="yuv444p")
         for pixels in pictures:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
@@ -46,8 +46,43 @@ def test_a_students_data_holds_no_held_out_frame(archive):
     extra = data.frames["train"][data.labels["train"] == -1]
     assert extra["path"].str.split("/").str[1].value_counts().to_dict() == {"new": 4, "other.mkv": 3}
     assert data.fold.fingerprints == load_model(TEACHER).origin.fingerprints
-    for cause in ("names a held-out patient", "holds a copy", "look like held-out", "7 unlabelled frames join"):
+    for cause in ("names a held-out patient", "holds a copy", "7 unlabelled frames join"):
         assert cause in " ".join(data.fold.summary())
+
+
+def taken(source, **options):
+    data = module(kind=UnlabelledDataModule, unlabelled=str(source), **options)
+    return data.frames["train"]["path"][data.labels["train"] == -1].tolist(), " ".join(data.fold.notes)
+
+
+@pytest.mark.parametrize("folder", ["p{:02}", "Patient {}", "scans of P-{}", "{}"])
+def test_a_held_out_patient_is_found_higher_up_in_the_path(tmp_path, folder):
+    patients = read_csv(TEACHER / "split.csv").groupby("role")["group"].first().str[1:].astype(int)
+    for role, count in (("test", 0), ("train", 1)):
+        study = save(tmp_path / folder.format(patients[role]) / "exam" / "frames" / "0.png", picture(900)).parent
+        assert len(taken(study)[0]) == count
+
+
+@pytest.mark.parametrize("kind", ["folder", "video"])
+def test_a_study_stays_out_if_a_frame_that_is_not_taken_is_a_held_out_one_in_another_format(tmp_path, kind):
+    held = read_csv(TEACHER / "split.csv").query("role == 'test'")["path"].iloc[0]
+    for name, second in (("known", np.asarray(Image.open(FRAMES / held).resize((64, 64)))), ("new", picture(950))):
+        pictures = [picture(940), second, picture(941), picture(942)]
+        if kind == "video":
+            video(tmp_path / f"{name}.mkv", pictures)
+        else:
+            for number, pixels in enumerate(pictures):
+                save(tmp_path / name / f"{number}.webp", pixels)
+    assert [path.split("/")[1].removesuffix(".mkv") for path in taken(tmp_path, per_study=2)[0]] == ["new", "new"]
+
+
+def test_each_video_gives_as_many_frames_as_asked_and_other_files_are_named(tmp_path):
+    pictures = [picture(960 + seed // 3) for seed in range(24)]
+    video(tmp_path / "streamed.mkv", pictures, live="1")  # its header has no duration
+    shutil.copy(tmp_path / "streamed.mkv", tmp_path / "second.TS")
+    (tmp_path / "third.gvi").write_bytes(b"a maker's own format")
+    paths, notes = taken(tmp_path, per_study=4)
+    assert [int(path[-11:-4]) for path in paths] == [0, 6, 12, 18] * 2 and "third.gvi" in notes
 
 
 def test_a_student_learns_from_unlabelled_frames_and_keeps_the_split(archive, tmp_path):

@@ -26,8 +26,15 @@ def with_identity(frames: pd.DataFrame, by_content: bool = True) -> pd.DataFrame
     require_files(files)
     digests = list(map_files(_file_digest, files, "Reading frames"))
     rows = zip(frames["path"], frames["label"], digests, strict=True)
-    keys = [_hash_of_parts(*map(str, row)) for row in rows]
+    keys = [frame_key(*row) for row in rows]
     return frames.assign(digest=np.array(digests, np.int64), key=np.array(keys, np.int64))
+
+
+def frame_key(path: str, label: str, digest: int, by_content: bool = True) -> int:
+    """Return the `key` that `with_identity` gives one frame."""
+    if by_content:
+        return _hash_of_parts(str(path), str(label), str(digest))
+    return digest ^ _hash_of_parts(path, label)
 
 
 def frame_id(digest: int) -> str:
@@ -37,7 +44,8 @@ def frame_id(digest: int) -> str:
 
 def require_files(files: list[str]) -> None:
     """Refuse a table that lists a missing file."""
-    if missing := [file for file in files if not os.path.isfile(file)]:
+    missing = [file for file in files if not os.path.isfile(file)]
+    if missing:
         first = Path(missing[0])
         alike = [file.name for file in entries(first.parent).values() if file.stem.lower() == first.stem.lower()]
         raise InputError(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from wce_lightning.console import note
 from wce_lightning.data.frames.images import find_files, find_images, is_image
-from wce_lightning.data.sources import read_frames
+from wce_lightning.data.sources import read_table
 from wce_lightning.data.sources.manifest.columns import SPELLINGS
 from wce_lightning.data.sources.manifest.paths import Locator
 from wce_lightning.data.sources.manifest.reader import located, open_manifest
@@ -17,12 +17,13 @@ from wce_lightning.data.table import note_unused
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import readable
 from wce_lightning.text import counted
+from wce_lightning.vocabulary import is_untagged
 
 
 def find_frames(source: str | Path, classes: list[str]) -> pd.DataFrame:
-    """`path`, `file` and `label` ("" if unknown) of an image, of a manifest's rows or of a folder's images.
+    """Return the `path`, `file` and `label` of an image, of a manifest's rows or of a folder's images.
 
-    What is set aside is said on standard error.
+    A label that is not known is "". What is set aside is said on standard error.
     """
     source = Path(source).expanduser().absolute()
     if source.is_dir():
@@ -46,20 +47,21 @@ def find_frames(source: str | Path, classes: list[str]) -> pd.DataFrame:
 
 
 def unlabelled_images(folder: Path) -> list[str]:
-    return _without_masks(find_images(folder))
+    """Return the images below a folder that are no masks, as relative paths."""
+    return [image for image in pair_masks(find_images(folder)) if not in_mask_folder(image)]
 
 
 def set_aside(folder: Path, used: list[str]) -> list[str]:
-    """Sentences on the files of a folder that are not among the `used` images. Tables are no frames to begin with."""
-    files, notes, known = find_files(folder), list[str](), set(used)
-    if masks := [readable(file) for file in files if is_image(file) and file not in known]:
+    """Return sentences on the files of a folder that are neither tables nor among the `used` images."""
+    files = find_files(folder)
+    known = set(used)
+    notes = []
+    masks = [readable(file) for file in files if is_image(file) and file not in known]
+    if masks:
         notes.append(f"Taken for masks and left out: {counted(len(masks), 'image')}: {first_few(masks, 3)}.")
-    note_unused([file for file in files if not is_image(file) and not file.lower().endswith(SUFFIXES)], [], notes)
+    others = [file for file in files if not is_image(file) and not file.lower().endswith(SUFFIXES)]
+    note_unused(others, [], notes)
     return notes
-
-
-def _without_masks(images: list[str]) -> list[str]:
-    return [image for image in pair_masks(images) if not in_mask_folder(image)]
 
 
 def _frames(folder: Path, paths: list[str]) -> pd.DataFrame:
@@ -68,14 +70,18 @@ def _frames(folder: Path, paths: list[str]) -> pd.DataFrame:
 
 
 def _in_folder(folder: Path, classes: list[str]) -> pd.DataFrame:
-    paths, labels = unlabelled_images(folder), {}
+    """Return a folder's images, with their labels if its manifest or class folders name some of the `classes`."""
+    paths = unlabelled_images(folder)
+    labels = {}
     if not paths:
         unread = " ".join(set_aside(folder, []))
         raise InputError(f"{folder} holds no images. Name a folder of JPEG, PNG, BMP or TIFF frames. {unread}".strip())
     with suppress(InputError):  # a folder with no labels is the usual case
-        listed = read_frames(folder).frames
+        listed = read_table(folder).frames
         if listed["label"].isin(classes).any():  # else its subfolders are studies, not classes
-            labels, masks = dict(zip(listed["file"], listed["label"], strict=True)), set(listed["mask"])
+            untagged = [name for name in listed["label"].unique() if is_untagged(name) and name not in classes]
+            labels = listed[~listed["label"].isin(untagged)].set_index("file")["label"].to_dict()
+            masks = set(listed["mask"])
             paths = [path for path in paths if (folder / path).as_posix() not in masks]
     for line in set_aside(folder, paths):
         note(line)

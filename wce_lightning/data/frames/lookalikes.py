@@ -21,6 +21,7 @@ from wce_lightning.data.preprocessing import Preprocessing
 MAX_FRAMES = 200_000
 THUMBNAIL = Preprocessing(32)
 LOOKALIKE = 0.75  # the similarity from which two frames look alike
+CLOSE = 0.85  # from which two recordings hardly ever match by chance
 COPY = 0.97  # and from which they are the same picture
 _SAME_HUE = 0.03  # look-alikes also share their colour, which chance matches of shape do not
 _CANDIDATES = 16  # for each frame; bounds the memory where a video stands still
@@ -51,6 +52,17 @@ def find_lookalikes(thumbs: Pixels, parts: np.ndarray | None = None) -> pd.DataF
     search = Search(thumbs)
     rough, partners = search.candidates(torch.arange(len(thumbs)), _CANDIDATES, parts)
     return search.checked(rough, partners, LOOKALIKE)
+
+
+def best_similarity(thumbs: Pixels, others: Pixels) -> float:
+    """Return the similarity of the closest look-alikes between two sets of thumbnails, or 0 if there are none.
+
+    The time grows with the product of the sizes, so `others` may be a whole study.
+    """
+    search = Search(np.concatenate([thumbs, others]))
+    is_other = np.arange(len(thumbs) + len(others)) >= len(thumbs)
+    rough, partners = search.candidates(torch.arange(len(thumbs)), _CANDIDATES, is_other)
+    return float(search.checked(rough, partners, LOOKALIKE)["similarity"].to_numpy().max(initial=0))
 
 
 class Search:

@@ -12,7 +12,7 @@ from wce_lightning.classes import Classes, by_class, require_few_classes
 from wce_lightning.data.labels.label_matrix import ABSENT, PRESENT, UNKNOWN
 from wce_lightning.data.table import FrameTable
 from wce_lightning.names import natural_key
-from wce_lightning.vocabulary import GOOD_VIEW, SECTIONS, plain_name, role_by_name
+from wce_lightning.vocabulary import SECTIONS, means_no_lesion, plain_name, role_by_name
 
 
 class Judged(NamedTuple):
@@ -60,6 +60,10 @@ class LabelSets:
             counts.update(dict.fromkeys(sorted(judged.present), size))
         return dict(+counts)
 
+    def names(self) -> set[str]:
+        """Return every label that some frame has, lacks, or leaves unknown."""
+        return {name for judged in self.sets for part in judged for name in part}
+
     def renamed(self, spelling: Mapping[str, str]) -> Self:
         """Return the same labels under other names."""
         sets = [Judged(*(frozenset(spelling.get(name, name) for name in part) for part in one)) for one in self.sets]
@@ -78,7 +82,7 @@ class LabelSets:
 
     def _row(self, judged: Judged, classes: Classes) -> np.ndarray:
         present, absent = (np.array([name in names for name in classes.names]) for names in judged[:2])
-        if any(self.roles[name] == "normal" and plain_name(name) != GOOD_VIEW for name in judged.present):
+        if any(means_no_lesion(name, self.roles[name]) for name in judged.present):
             absent |= classes.having("lesion")  # also those of which this frame's set never speaks
         row = np.select([present, absent], [PRESENT, ABSENT], UNKNOWN)
         # A frame has exactly one of the other classes. With none or two, nobody knows which.
@@ -100,11 +104,12 @@ def all_labels(
 ) -> LabelSets:
     """Return all labels of each frame.
 
-    A label that a frame lacks is absent if its data set uses that label and does not call it unknown.
+    A label that a frame lacks is absent if its data set uses that label or has a column for it, and does not call it
+    unknown.
     """
     frames = table.frames
     origin = frames["source"].str.partition("/")[0] if table.joined else ""
-    said = pd.DataFrame({"origin": origin, **{name: frames.get(name, "") for name in ("labels", "unknown", "section")}})
+    said = frames[["labels", "unknown", "judged", "section"]].assign(origin=origin)
     kinds = said.groupby(list(said), sort=False).ngroup().to_numpy()
     rows = list(said.iloc[np.unique(kinds, return_index=True)[1]].itertuples(index=False))
     used: dict[str, set[str]] = {}
@@ -112,7 +117,8 @@ def all_labels(
         used.setdefault(row.origin, set()).update(row.labels)
     require_few_classes(0 if label_map else len(set().union(*used.values())))  # a map may merge them
     sections = {row.section for row in rows} - {""}
-    new = _new_names(sections.union(*used.values(), *(row.unknown for row in rows)), label_map or {})
+    mentioned = sections.union(*used.values(), *(row.unknown + row.judged for row in rows))
+    new = _new_names(mentioned, label_map or {})
 
     def renamed(names: Iterable[str]) -> frozenset[str]:
         return frozenset(filter(None, map(new.get, names)))
@@ -121,7 +127,8 @@ def all_labels(
     for row in rows:
         present = renamed((*row.labels, row.section))
         unknown = renamed(row.unknown) - present
-        sets.append(Judged(present, renamed(used[row.origin]) - unknown - present, unknown))
+        absent = renamed((*used[row.origin], *row.judged)) - unknown - present
+        sets.append(Judged(present, absent, unknown))
     by_reader = {name: role for name, role in table.roles.items() if new.get(name) == name}
     by_reader |= dict.fromkeys(renamed(sections), "section")
     every = _roles(renamed(new), by_reader, roles or {})

@@ -4,16 +4,19 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from wce_lightning.classes import require_few_classes
 from wce_lightning.data.frames.images import entries, is_clutter, is_image
 from wce_lightning.data.sources import folders
+from wce_lightning.data.sources.cleaning import cleaned
 from wce_lightning.data.sources.combining import join, relabel
+from wce_lightning.data.sources.ids import with_ids_from_paths
 from wce_lightning.data.sources.manifest.columns import Columns
 from wce_lightning.data.sources.manifest.reader import REQUIRED, open_manifest, read_manifest
 from wce_lightning.data.sources.manifest.sheets import SUFFIXES, column_key, header_of
 from wce_lightning.data.sources.public import capsule_vision, crohnipi, dscl_folds, galar, kvasir_capsule, roboflow
-from wce_lightning.data.table import ROLE_NAMES, FrameTable, note_unused
+from wce_lightning.data.table import FrameTable, note_unused, part_named
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.vocabulary import role_by_name
 
@@ -27,6 +30,14 @@ _PUBLIC_SETS = {
 }
 
 
+class _Fit(NamedTuple):
+    """How well a table suits as a manifest. The earlier fields weigh more."""
+
+    chosen_columns: int  # how many of `data.columns` it has
+    has_our_headers: bool
+    has_label_column: bool
+
+
 def read_frames(
     root: str | Path | Sequence[str | Path],
     label_map: Mapping[str, str | None] | None = None,
@@ -37,7 +48,7 @@ def read_frames(
     `label_map` renames classes, or drops those it maps to None. The key `*` stands for every class that it does
     not name.
     """
-    table = read_table(root, columns)
+    table = cleaned(read_table(root, columns), named=label_map or ())
     if label_map:
         table = relabel(table, label_map)
     if table.frames.empty:
@@ -47,7 +58,7 @@ def read_frames(
 
 
 def read_table(root: str | Path | Sequence[str | Path], columns: Mapping[str, str | None] | None = None) -> FrameTable:
-    """Read a folder or manifest, or several joined, with its labels as they stand. No image is opened.
+    """Read a folder or manifest, or several joined, with its rows as they were filed. No image is opened.
 
     `columns` maps our column names to a manifest's headers.
     """
@@ -58,32 +69,44 @@ def read_table(root: str | Path | Sequence[str | Path], columns: Mapping[str, st
     wanted = Columns(columns or {})
     tables = [_read_file(one, wanted) if one.is_file() else _read_folder(one, wanted) for one in roots]
     mapped = {name for table in tables for name in table.mapped}
-    if unused := [repr(header) for name, header in wanted.given.items() if header and name not in mapped]:
+    unused = [repr(header) for name, header in wanted.given.items() if header and name not in mapped]
+    if unused:
         raise InputError(
             f"data.columns names {first_few(unused)}, but no manifest that was read in {first_few(roots)} has such a "
-            "column. "
-            "Correct the spelling, or name the manifest itself."
+            "column. Correct the spelling, or name the manifest itself."
         )
+    turned_off = [name for name, header in wanted.given.items() if not header]
+    tables = [with_ids_from_paths(table, turned_off) for table in tables]
     return tables[0] if len(tables) == 1 else join(roots, tables)
 
 
 def manifests_in(folder: Path, columns: Columns = Columns()) -> list[Path]:  # noqa: B008 (frozen)
-    """The tables that could be a folder's manifest: those that fit best, and never our own results."""
+    """Return the tables that could be a folder's manifest: those that fit best, and never our own results."""
     content = list(entries(folder).values())
-    normal = {column_key(path.name) for path in content if role_by_name(path.name) == "normal" and path.is_dir()}
-    ranks = {}
+    normal_folders = {
+        column_key(path.name) for path in content if role_by_name(path.name) == "normal" and path.is_dir()
+    }
+    fits = {}
     for file in _tables(content):
         keys = header_of(file, columns.is_header)
-        if not keys or ("predicted" in keys and any(key.startswith("p_") for key in keys)):
+        if not keys or _is_our_result(file, keys):
             continue
-        if file.name == "split.csv" and {"group", "role"} <= set(keys):
-            continue
-        named = "label" in columns.find(keys)
+        has_label_column = "label" in columns.find(keys)
         # Beside class folders, columns of 0 and 1 are the labels only if they have the folders' names.
-        if named or (normal <= set(keys) and _has_marks(file, columns)):
-            ranks[file] = (len(columns.used_by(keys)), set(REQUIRED) <= set(keys), named)
-    best = [file for file, rank in ranks.items() if rank == max(ranks.values())]
-    return [] if normal and len(best) > 1 and not any(ranks[best[0]][:2]) else best
+        if has_label_column or (normal_folders <= set(keys) and _has_marks(file, columns)):
+            fits[file] = _Fit(len(columns.used_by(keys)), set(REQUIRED) <= set(keys), has_label_column)
+    best = [file for file, fit in fits.items() if fit == max(fits.values())]
+    if normal_folders and len(best) > 1:
+        fit = fits[best[0]]
+        if not fit.chosen_columns and not fit.has_our_headers:
+            return []  # the class folders are a surer reading than any of these
+    return best
+
+
+def _is_our_result(file: Path, keys: list[str]) -> bool:
+    is_predictions = "predicted" in keys and any(key.startswith("p_") for key in keys)
+    is_split = file.name == "split.csv" and {"group", "role"} <= set(keys)
+    return is_predictions or is_split
 
 
 def _has_marks(file: Path, columns: Columns) -> bool:
@@ -98,8 +121,9 @@ def _tables(content: list[Path]) -> list[Path]:
 
 
 def _read_file(file: Path, columns: Columns) -> FrameTable:
-    """Only the file that was named gives labels, whatever lies beside it."""
-    folder, name = file.parent, file.name.lower()
+    """Read one table of labels, whatever other tables lie beside it."""
+    folder = file.parent
+    name = file.name.lower()
     if file.suffix.lower() not in SUFFIXES:
         raise InputError(f"{file} is not a manifest. Give a folder, or a CSV or xlsx file.")
     if name == crohnipi.LABEL_FILE:
@@ -112,32 +136,36 @@ def _read_file(file: Path, columns: Columns) -> FrameTable:
 
 
 def _read_folder(root: Path, columns: Columns, unwrap: bool = True) -> FrameTable:
+    """Read a public set, a manifest or class folders. With `unwrap`, they may lie in one extra folder."""
     if not root.is_dir():
         raise InputError(f"{root} does not exist. Point --data.root at a folder of frames or a manifest.")
     content = list(entries(root).values())
-    sets, subfolders = _public_sets(root), [path for path in content if not is_image(path.name) and path.is_dir()]
+    subfolders = [path for path in content if not is_image(path.name) and path.is_dir()]
+    sets = _public_sets(root)
     # A public set's own tables have headers like a manifest's, though not the very same.
     manifests = [file for file in manifests_in(root, columns) if not sets or header_of(file, set(REQUIRED).issubset)]
-    nested = [] if sets or manifests else [sub for sub in subfolders if _is_small(sub) and _public_sets(sub)]
-    found = [*sets, *(f"the manifest {file.name}" for file in manifests)]
-    if nested and len(subfolders) > 1:
-        found = [f"{first_few(_public_sets(sub)) or 'the folder'} {sub.name}/" for sub in subfolders]
-    if len(found) > 1:
+    readings = [*sets, *(f"the manifest {file.name}" for file in manifests)]
+    holds_a_set = not readings and any(_is_small(sub) and _public_sets(sub) for sub in subfolders)
+    if holds_a_set:
+        readings = [f"{first_few(_public_sets(sub)) or 'the folder'} {sub.name}/" for sub in subfolders]
+    if len(readings) > 1:
         raise InputError(
-            f"{root} can be read in more than one way; it holds {first_few(found)}. "
+            f"{root} can be read in more than one way; it holds {first_few(readings)}. "
             "Name the manifest or the one set's folder instead."
         )
+
+    if "CrohnIPI" in sets:
+        return crohnipi.read(root, columns.given)
     if sets:
-        table: FrameTable = (
-            crohnipi.read(root, columns.given) if "CrohnIPI" in sets else _PUBLIC_SETS[sets[0]].read(root)
-        )
-        return table
+        public: FrameTable = _PUBLIC_SETS[sets[0]].read(root)
+        return public
     if manifests:
         return read_manifest(manifests[0], columns.given, whole=True)
-    if nested or (unwrap and len(subfolders) == 1 and _is_wrapper(subfolders[0])):
-        table, notes = _read_folder(subfolders[0], columns, unwrap=False), list[str]()
+    if holds_a_set or (unwrap and len(subfolders) == 1 and _is_wrapper(subfolders[0])):
+        table = _read_folder(subfolders[0], columns, unwrap=False)
+        notes = list(table.notes)
         note_unused([path.name for path in content if path not in subfolders and not is_clutter(path.name)], [], notes)
-        return replace(table, notes=(*table.notes, *notes))
+        return replace(table, notes=tuple(notes))
     if len(subfolders) < 2:  # the labels can only be in a table, so say what is wrong with it
         for file in _tables(content):
             if not header_of(file, {"predicted", "path"}.issubset):
@@ -150,12 +178,12 @@ def _public_sets(folder: Path) -> list[str]:
 
 
 def _is_small(folder: Path) -> bool:
-    """A folder of a thousand entries is a class, and asking each reader about it would be slow."""
+    """Return whether a folder may be a set. One of a thousand entries is a class, and slow to ask about."""
     return len(os.listdir(folder)) < 1000
 
 
 def _is_wrapper(folder: Path) -> bool:
-    """Whether this is the one extra folder that unpacking an archive often makes."""
+    """Return whether this is the one extra folder that unpacking an archive often makes."""
     content = entries(folder)
     holds_frames = "images" in content or any(map(is_image, content))
-    return len(content) > 1 and not holds_frames and folder.name.lower() not in ROLE_NAMES
+    return len(content) > 1 and not holds_frames and not part_named(folder.name)

@@ -12,9 +12,10 @@ import pandas as pd
 from wce_lightning.data.frames.images import find_files, is_image
 from wce_lightning.data.sources.file_names import with_kvasir_ids
 from wce_lightning.data.sources.masks import in_mask_folder, pair_masks
-from wce_lightning.data.table import ROLE_NAMES, FrameTable, frame_table, note_unused
+from wce_lightning.data.table import FrameTable, frame_table, note_unused, part_named
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import composed, readable
+from wce_lightning.vocabulary import is_untagged
 
 _RESULTS = ("/run.json", "/findings.json")  # mark a run or a scan, whose pictures are no class
 _KNOWN_SETS = {
@@ -57,8 +58,8 @@ def read(root: Path) -> FrameTable:
 def _split_folders(root: Path, frames: Iterable[str]) -> dict[str, str]:
     """Return the role of each top folder, or nothing if the top folders are not named like `train` and `test`."""
     tops = {frame.split("/")[0] for frame in frames if "/" in frame}
-    roles = {top: ROLE_NAMES[top.lower()] for top in tops if top.lower() in ROLE_NAMES}
-    if roles and len(roles) < len(tops):
+    roles = {top: part_named(top) for top in tops if part_named(top)}
+    if roles and not all(top in roles or is_untagged(top) for top in tops):
         raise InputError(
             f"{root} mixes split folders ({first_few(sorted(roles))}) with others "
             f"({first_few(sorted(tops - set(roles)))}). Move the others into a split folder or out of the way."
@@ -71,7 +72,9 @@ def _class_folders(root: Path, frames: Iterable[str], has_splits: bool, notes: l
     first = 1 if has_splits else 0
     folders_of = {}
     for frame in frames:
-        folders = frame.split("/")[first:-1]
+        folders = frame.split("/")[:-1]
+        if folders and not is_untagged(folders[0]):
+            folders = folders[first:]
         if folders:
             folders_of[frame] = folders
     # An `images/` that holds every frame is the companion of `masks/`, and no class.

@@ -1,19 +1,30 @@
 """Finding a model's frames again when a user's own code read them. A checkpoint never causes an import."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from wce_lightning.data.sources import read_table
 from wce_lightning.data.table import FrameTable
 from wce_lightning.errors import InputError
 
+CLEANED = "cleaned"  # among the settings of a model whose table went through `cleaned`
 KNOWN_READERS: dict[str, Callable[[dict[str, Any]], FrameTable]] = {}  # each reads with a data module's arguments
 
 
 def read_as_trained(settings: Mapping[str, Any], root: Any = None, columns: Any = None) -> FrameTable:
-    """Read the table that the settings of a model's origin name, from `root` if it has moved, before any label map."""
+    """Read the table that the settings of a model's origin name, from `root` if it has moved, before any label map.
+
+    A model of release 0.2.0 or earlier learnt from the rows as they were filed, so they stay as they are for it.
+    """
+    table = _read(settings, root, columns)
+    return table if settings.get(CLEANED) else replace(table, settled=True)
+
+
+def _read(settings: Mapping[str, Any], root: Any, columns: Any) -> FrameTable:
     root = root or settings["root"]
-    if not (reader := settings.get("reader")):
+    reader = settings.get("reader")
+    if not reader:
         return read_table(root, columns or settings.get("columns"))
     if reader["class"] not in KNOWN_READERS:
         module = reader["class"].rpartition(".")[0]

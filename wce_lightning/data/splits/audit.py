@@ -12,9 +12,10 @@ from wce_lightning.classes import Classes
 from wce_lightning.data.frames.cache import map_files
 from wce_lightning.data.frames.images import Pixels, read_image
 from wce_lightning.data.frames.lookalikes import COPY, MAX_FRAMES, THUMBNAIL, Search
+from wce_lightning.data.splits.division import divide
 from wce_lightning.data.splits.groups import beyond_search, file_numbers, find_groups, recorded_groups
 from wce_lightning.data.splits.leakage import find_leakage
-from wce_lightning.data.splits.plan import SplitPlan, assign_folds, fold_numbers, split_notes
+from wce_lightning.data.splits.plan import SplitPlan, fold_numbers
 from wce_lightning.data.table import FrameTable
 from wce_lightning.errors import InputError
 from wce_lightning.names import natural_key
@@ -41,36 +42,35 @@ class _Inspection:
 
 def audit_frames(table: FrameTable, plan: SplitPlan) -> Audit:
     """Split the frames as `plan` says, and look for leaks, conflicting labels, shortcuts and broken files."""
-    beyond_search(table.frames, needs_groups=plan.kind == "grouped")
+    beyond_search(table.frames, needs_groups=plan.kind in ("auto", "grouped"))
     inspection = _inspect_all(table.frames)
     thumbs = inspection.thumbs
     search = None if thumbs is None else Search(thumbs)
 
     frames = table.frames.assign(size=inspection.sizes)
     groups = find_groups(frames, None if thumbs is None else thumbs.__getitem__, search)
-    frames["part"] = assign_folds(frames, groups, plan)
+    division = divide(frames, groups, plan, search.pairs if search else lambda parts: None)
+    parts = division.folds
+    frames["part"] = parts
     # Without pixels, a frame that names no recording has no known group.
     frames["group"] = recorded_groups(frames) if thumbs is None else groups.names
-    parts = frames["part"].to_numpy()
-    used = (frames["part"] != "").to_numpy()
+    used = parts != ""
     notes = [*table.notes, *inspection.notes]
-    notes += [note.replace("--data.split", "--split") for note in split_notes(frames, parts, plan)]
+    notes += [note.replace("--data.split", "--split") for note in division.notes]
 
-    if search is None:
-        leakage = find_leakage(frames[used], parts[used], None)
-        copies = []
-    else:
-        leakage = find_leakage(frames[used], parts[used], _among(search.pairs(parts), used))
+    leakage = find_leakage(frames, parts, search.pairs(parts) if search else None, groups)
+    copies = []
+    if search:
         leakage = replace(leakage, unseen=int((~inspection.present | inspection.unreadable).sum()))
         copies = _describe(frames, search.pairs(frames["label"].to_numpy(), COPY))
-    across = _describe(frames[used], leakage.pairs)
+    across = _describe(frames, leakage.pairs)
 
     findings = {
         "verdict": leakage.verdict,
         "leaks": leakage.leaks,
         "frames_without_id": leakage.without_id,
         "layout": table.layout,
-        "split": plan.kind,
+        "split": division.kind,
         "frames": len(frames),
         "classes": frames["label"].value_counts()[table.classes].to_dict(),
         "roles": Classes.of(table.classes, table.roles).as_dict(),
@@ -82,6 +82,8 @@ def audit_frames(table: FrameTable, plan: SplitPlan) -> Audit:
         "shared_group_kind": leakage.unit,
         "copied_across_split": leakage.copied,
         "lookalike_pairs_across_split": leakage.pair_count,
+        "lookalike_pairs_by_chance": leakage.by_chance,
+        "neighbours_across_split": leakage.neighbours,
         "pairs_by_fold": _count_pairs(across, "part", frames["part"][used]) if search else None,
         "pairs_by_class": _count_pairs(across, "label", frames["label"]) if search else None,
         "copies_with_different_labels": None if thumbs is None else len(copies),
@@ -160,13 +162,6 @@ def _inspect(file: str) -> tuple[str, Pixels, str]:
     except InputError as error:
         return "", np.zeros((THUMBNAIL.size, THUMBNAIL.size, 3), np.uint8), str(error)  # blank, so it matches nothing
     return f"{frame.shape[1]} x {frame.shape[0]}", THUMBNAIL(frame), ""
-
-
-def _among(pairs: pd.DataFrame, used: np.ndarray) -> pd.DataFrame:
-    """Return the pairs in which both frames are `used`, with their positions among the used frames."""
-    pairs = pairs[used[pairs["first"]] & used[pairs["second"]]]
-    position = used.cumsum() - 1
-    return pairs.assign(first=position[pairs["first"]], second=position[pairs["second"]])
 
 
 def _count_pairs(pairs: list[dict[str, Any]], key: str, values: pd.Series) -> dict[str, dict[str, int]]:

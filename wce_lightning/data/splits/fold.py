@@ -17,10 +17,11 @@ from wce_lightning.data.frames.lookalikes import MAX_FRAMES, find_lookalikes, th
 from wce_lightning.data.labels.label_matrix import PRESENT, UNKNOWN, rarest
 from wce_lightning.data.labels.label_sets import LabelSets
 from wce_lightning.data.labels.labelled_frames import LabelledFrames
-from wce_lightning.data.splits.groups import beyond_search, find_groups
-from wce_lightning.data.splits.kept_split import KeptSplit
+from wce_lightning.data.splits.division import divide, on_test_frames
+from wce_lightning.data.splits.groups import Groups, beyond_search, find_groups
+from wce_lightning.data.splits.kept_split import KeptSplit, OriginOf
 from wce_lightning.data.splits.leakage import Leakage, find_leakage
-from wce_lightning.data.splits.plan import SplitPlan, assign_folds, assign_roles, fold_numbers, split_notes
+from wce_lightning.data.splits.plan import SplitPlan, assign_roles, fold_numbers
 from wce_lightning.data.table import ROLES
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import natural_key
@@ -46,6 +47,8 @@ class Fold:
     split: str  # the data and how it was divided
     notes: tuple[str, ...]
     cache_gb: float
+    plan: SplitPlan  # gives this split again
+    groups: Groups
     known_by_name: bool = False  # instead of by content, for data that is too large to read
 
     @property
@@ -76,25 +79,32 @@ class Fold:
     @cached_property
     def leakage(self) -> Leakage:
         """What the test frames share with the training and validation frames."""
-        used = (self.frames["role"] != "").to_numpy()
-        tested = (self.frames["role"] == "test").to_numpy()[used]
-        pairs = None
-        if len(self.frames) <= MAX_FRAMES and tested.any():
-            pairs = find_lookalikes(thumbnails(self.frames["file"].tolist(), self.cache_gb)[used], tested)
-        return find_leakage(self.frames[used], tested, pairs)
+        roles = self.frames["role"].to_numpy()
+        sides = np.where(roles == "val", "train", roles)
+        pairs = _pairs_across(self.frames, sides, self.cache_gb) if (sides == "test").any() else None
+        return find_leakage(self.frames, sides, pairs, self.groups)
 
-    def as_before(self, held_out: Mapping[str, np.ndarray], groups: Mapping[str, Sequence[str]]) -> Self:
+    def as_before(
+        self, held_out: Mapping[str, np.ndarray], groups: Mapping[str, Sequence[str]], seen: np.ndarray | None = None
+    ) -> Self:
         """Return this fold with the validation and test frames of an earlier run on the same frames.
 
-        `held_out` has their keys by role, and `groups` their groups. Frames that this fold leaves out stay out.
+        `held_out` has their keys by role, and `groups` their groups. Frames that this fold leaves out stay out, unless
+        `seen` has the digests of that run's training frames.
         """
+        usable = self.frames["role"] != "" if seen is None else self.frames["digest"].isin(seen)
         trained = self.classes.several_labels | self.frames["label"].isin(self.classes.names)
-        roles = np.where((self.frames["role"] != "") & trained, "train", "").astype(object)
+        roles = np.where(usable & trained, "train", "").astype(object)
         names = self.frames["group"].to_numpy(object, copy=True)
         for role, keys in held_out.items():
             rows = pd.Index(self.frames["key"]).get_indexer(np.asarray(keys))
-            roles[rows], names[rows] = role, groups[role]
-        return replace(self, frames=self.frames.assign(role=roles, group=names))
+            roles[rows] = role
+            names[rows] = groups[role]
+        # The notes on this fold's own split no longer hold.
+        outdated = on_test_frames(self.frames, self.frames["role"].to_numpy())
+        notes = [note for note in self.notes if not note.endswith(tuple(outdated))]
+        notes.append("The split is that of the earlier run, which these settings would not give today.")
+        return replace(self, frames=self.frames.assign(role=roles, group=names), notes=tuple(notes))
 
     def split_table(self) -> pd.DataFrame:
         """Return the rows of `split.csv`: the frames that have a role."""
@@ -106,9 +116,11 @@ class Fold:
         """Return what a user should read before training: the split, what it cannot do, and any leak."""
         counts = ", ".join(f"{len(self.rows(role)):,} {role}" for role in ROLES)
         lines = [*self.notes, self.classes.in_words(), f"{self.description}: {counts} frames."]
-        if len(self.rows("test")) and (untested := self.lacking("test")):
+        untested = self.lacking("test")
+        if len(self.rows("test")) and untested:
             lines.append(f"This fold cannot test {first_few(untested, 20)}: it has no test frames of them.")
-        if untrained := self.lacking("train"):
+        untrained = self.lacking("train")
+        if untrained:
             lines.append(f"This fold cannot learn {first_few(untrained, 20)}: it has no training frames of them.")
         unvalidated = [name for name in self.lacking("val") if name not in untrained]
         if len(self.rows("val")) and unvalidated:
@@ -129,16 +141,18 @@ def make_fold(
     unseen: Sequence[str] = (),
     cache_gb: float = DEFAULT_GB,
     keep: str | Path | None = None,
+    origin_of: OriginOf | None = None,
 ) -> Fold:
     """Split the frames. Those of `unseen` classes keep only their place in the test fold.
 
-    `keep` is an earlier run, whose split takes the place of `plan`.
+    `keep` is an earlier run, whose split takes the place of `plan`. `origin_of` opens its checkpoint, which is needed
+    if its split.csv has no digests.
     """
     table, classes = data.table, data.classes()
     strata, label_notes = _strata(data, classes)
     unseen = [match_name(name, classes.names) or name for name in unseen]
     _require_two_classes(strata, unseen)
-    too_many = beyond_search(table.frames, needs_groups=plan.kind == "grouped" and not keep)
+    too_many = beyond_search(table.frames, needs_groups=plan.kind in ("auto", "grouped") and not keep)
     known_by_name = classes.several_labels and len(strata) > MAX_FRAMES
     frames = with_identity(table.frames, by_content=not known_by_name).assign(stratum=strata)
     by_stratum = frames.assign(label=strata)
@@ -149,14 +163,18 @@ def make_fold(
     groups = find_groups(by_stratum, None if too_many else thumbs)
     if keep:
         kept = KeptSplit.find(keep, number)
-        number, numbers, how = kept.number, kept.numbers, "kept from an earlier run"
-        roles, notes = kept.roles(frames, thumbs)
+        number, numbers = kept.number, kept.numbers
+        how = "kept from an earlier run"
+        roles, notes = kept.roles(frames, groups.names, thumbs, origin_of)
+        notes += on_test_frames(frames, roles)
+        plan = replace(plan, kind="grouped") if plan.kind == "auto" else plan
     else:
-        folds = assign_folds(by_stratum, groups, plan)
-        numbers = fold_numbers(folds)
+        division = divide(by_stratum, groups, plan, lambda parts: _pairs_across(frames, parts, cache_gb))
+        plan, notes = division.plan, division.notes
+        numbers = fold_numbers(division.folds)
         number = numbers[0] if number is None else number
-        how = f"grouped by {groups.basis}" if plan.kind == "grouped" else plan.kind
-        roles, notes = assign_roles(strata, folds, number, groups, plan), split_notes(frames, folds, plan)
+        how = f"grouped by {groups.basis}" if division.kind == "grouped" else division.kind
+        roles = assign_roles(strata, division.folds, number, groups, plan)
 
     hidden = pd.Index(strata).isin(unseen) & np.isin(roles, ("train", "val"))
     if hidden.any():
@@ -173,6 +191,8 @@ def make_fold(
         split=f"{table.layout}, split {how}",
         notes=(*table.notes, *notes, *label_notes),
         cache_gb=cache_gb,
+        plan=plan,
+        groups=groups,
         known_by_name=known_by_name,
     )
     validates = len(fold.rows("val")) or not plan.val_fraction or keep
@@ -182,6 +202,15 @@ def make_fold(
             "Add frames of each class from more patients, or try another --data.fold."
         )
     return fold
+
+
+def _pairs_across(frames: pd.DataFrame, parts: np.ndarray, cache_gb: float) -> pd.DataFrame | None:
+    """Return the look-alikes between the parts other than "", or None if the frames are too many to compare."""
+    if len(frames) > MAX_FRAMES:
+        return None
+    rows = np.flatnonzero(parts != "")
+    pairs = find_lookalikes(thumbnails(frames["file"].tolist(), cache_gb)[rows], parts[rows])
+    return pairs.assign(first=rows[pairs["first"]], second=rows[pairs["second"]])
 
 
 def _strata(data: LabelledFrames, classes: Classes) -> tuple[np.ndarray, list[str]]:
@@ -194,11 +223,14 @@ def _strata(data: LabelledFrames, classes: Classes) -> tuple[np.ndarray, list[st
             f"{first_few(data.labels.roles, 20)}. "
             "Use fast.yaml where a frame has one class, or correct data.roles."
         )
-    marks, notes = data.labels.marks(classes), []
-    if unlearned := [name for name in data.labels.roles if name not in classes]:
+    marks = data.labels.marks(classes)
+    notes = []
+    unlearned = [name for name in data.labels.roles if name not in classes]
+    if unlearned:
         notes.append(f"Not learned, since they only mark a normal frame or the only section: {first_few(unlearned)}.")
     counts = zip(classes, (marks == UNKNOWN).sum(0).tolist(), strict=True)
-    if unknown := [f"{name} in {count:,}" for name, count in counts if count]:
+    unknown = [f"{name} in {count:,}" for name, count in counts if count]
+    if unknown:
         notes.append(f"Unknown labels count neither as present nor as absent: {first_few(unknown, 10)} frames.")
     return rarest(marks == PRESENT, classes.names, otherwise=""), notes
 
@@ -206,7 +238,8 @@ def _strata(data: LabelledFrames, classes: Classes) -> tuple[np.ndarray, list[st
 def _require_two_classes(strata: np.ndarray, unseen: Sequence[str]) -> None:
     sizes = pd.Series(strata).value_counts()
     listing = first_few((f"{name} ({sizes[name]:,} frames)" for name in sorted(sizes.index, key=natural_key)), 20)
-    if unknown := [name for name in unseen if name not in sizes]:
+    unknown = [name for name in unseen if name not in sizes]
+    if unknown:
         raise InputError(f"data.unseen names {first_few(unknown)}, but the classes are {listing}. Pick from those.")
     if len(set(sizes.index) - set(unseen)) < 2:
         besides = " besides the unseen ones" if unseen else ""

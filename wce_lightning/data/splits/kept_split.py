@@ -1,24 +1,49 @@
-"""Keeping an earlier run's split when the data has grown or was corrected."""
+"""Keeping an earlier run's split when the data has grown or was corrected. Frames are known by their content."""
 
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
+from wce_lightning.data.frames.identity import BY_NAME, frame_id, frame_key
 from wce_lightning.data.frames.images import Pixels
-from wce_lightning.data.frames.lookalikes import MAX_FRAMES, find_lookalikes
+from wce_lightning.data.frames.lookalikes import COPY, MAX_FRAMES, find_lookalikes
 from wce_lightning.data.sources.file_names import copied_from
+from wce_lightning.data.sources.ids import id_key
 from wce_lightning.data.sources.manifest.sheets import read_sheet
-from wce_lightning.data.splits.leakage import by_chance
+from wce_lightning.data.splits.groups import recorded_groups
 from wce_lightning.data.table import ROLES
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.names import folded, readable
+from wce_lightning.storage.files import read_json
+from wce_lightning.storage.run_folder import CHECKPOINT, PLAN, SPLIT
 from wce_lightning.text import uncell
 
-_FILE = "split.csv"
+_FOLD_FOLDERS = ("fold-*", "seed-*/fold-*", "pretrain/fold-*", "seed-*/pretrain/fold-*")  # all with the same split
+_MOST_TRIALS = 5_000_000  # hashes, to find the renamed frames of a split.csv without digests
+
+
+class StoredFrames(Protocol):
+    """What a checkpoint knows of its frames."""
+
+    @property
+    def fingerprints(self) -> Mapping[str, str]:
+        """Short names for its data and its split."""
+
+    @property
+    def held_out(self) -> Mapping[str, Tensor]:
+        """The keys of its `val` and `test` frames."""
+
+    @property
+    def seen(self) -> Tensor:
+        """The digests of its training frames."""
+
+
+OriginOf = Callable[[Path], StoredFrames]
 
 
 @dataclass(frozen=True)
@@ -33,20 +58,24 @@ class KeptSplit:
     def find(cls, keep: str | Path, number: int | None) -> "KeptSplit":
         """Find the split of fold `number` in `keep`: a run folder, its split.csv, or a cross-validation's folder.
 
-        Without a `number`, a cross-validation gives its first fold.
+        Without a `number`, a cross-validation must have all of its folds, and gives the first.
         """
         path = Path(keep).expanduser().absolute()
-        folds = _fold_files(path)
-        if folds:
-            if number is None:
-                number = min(folds)
-            elif number not in folds:
+        files = _fold_files(path)
+        planned = sorted(read_json(path / PLAN)["folds"] if (path / PLAN).is_file() else files)
+        if planned:
+            if number is not None and number not in planned:
+                raise InputError(f"{path} has no fold {number}. Set --data.fold to one of {first_few(planned, 20)}.")
+            missing = [fold for fold in planned if fold not in files and number in (None, fold)]
+            if missing:
                 raise InputError(
-                    f"{path} has no fold {number}. Set --data.fold to one of {first_few(sorted(folds), 20)}."
+                    f"{path} is unfinished: fold {first_few(missing, 20)} has not run, so it has no split to keep. "
+                    "Finish it with the same `wce cv` command, or name the folder of one fold."
                 )
-            return cls(folds[number], number, sorted(folds))
+            number = planned[0] if number is None else number
+            return cls(files[number], number, planned)
         folder = path.parent if path.is_file() else path  # a checkpoint stands for its run
-        file = path if path.suffix == ".csv" else folder / _FILE
+        file = path if path.suffix == ".csv" else folder / SPLIT
         if not file.is_file():
             raise InputError(f"{file} does not exist. Point --data.keep_split at an earlier run's folder.")
         if number is None:
@@ -55,23 +84,31 @@ class KeptSplit:
             number = 1
         return cls(file, number, [number])
 
-    def roles(self, frames: pd.DataFrame, thumbs: Callable[[], Pixels]) -> tuple[np.ndarray, list[str]]:
+    def roles(
+        self, frames: pd.DataFrame, groups: np.ndarray, thumbs: Callable[[], Pixels], origin_of: OriginOf | None
+    ) -> tuple[np.ndarray, list[str]]:
         """Return each frame's role, or "" if it is left out, and notes on what has changed.
 
         The held-out frames stay the same, so that the two runs can be compared. A new frame goes to training, unless
         it would give a held-out frame away. `thumbs` gives the frames' thumbnails, and is called only if needed.
         """
         before = self._read()
+        if "digest" not in before:
+            before["digest"] = _recovered_digests(before, frames, self._stored_frames(origin_of))
         rows = _match(before, frames)
         found = rows >= 0
         self._require_held_out_frames(before, found)
         roles = np.full(len(frames), "", object)
         roles[rows[found]] = before["role"].to_numpy()[found]
 
-        new = roles == ""
+        is_test_data = (frames["fold"] == "test").to_numpy()
+        new = (roles == "") & ~is_test_data
+        roles[is_test_data & (roles != "test")] = ""
         held = np.isin(roles, ("val", "test"))
         held_groups = before["group"][before["role"] != "train"]
-        barred = new & _shares_recording(frames, held, held_groups)
+        in_held_group = pd.Series(groups).isin(set(groups[held])).to_numpy()
+        is_held_copy = frames["digest"].isin(frames["digest"][held]).to_numpy()
+        barred = new & (in_held_group | is_held_copy | _shares_recording(frames, held, held_groups))
         notes = []
         if new.any() and len(frames) > MAX_FRAMES:
             notes.append(f"New frames were not compared with held-out ones: that takes at most {MAX_FRAMES:,} frames.")
@@ -89,6 +126,15 @@ class KeptSplit:
             raise InputError(f"{self.file}, row {wrong.idxmax()} has a role other than {first_few(ROLES)}. Correct it.")
         return before
 
+    def _stored_frames(self, origin_of: OriginOf | None) -> StoredFrames:
+        checkpoint = self.file.with_name(CHECKPOINT)
+        if origin_of is None or not checkpoint.is_file():
+            raise InputError(
+                f"{self.file} has no digests, and without the {CHECKPOINT} beside it its frames cannot be told from "
+                "others with the same names. Restore that file, or give the split as the column `fold` of a manifest."
+            )
+        return origin_of(checkpoint)
+
     def _require_held_out_frames(self, before: pd.DataFrame, found: np.ndarray) -> None:
         """Refuse data that has none of the earlier test frames, or none of the earlier frames at all."""
         tested = (before["role"] == "test").to_numpy()
@@ -96,8 +142,8 @@ class KeptSplit:
         if not needed.any():
             example = before["path"].iloc[tested.argmax()]
             raise InputError(
-                f"The data lacks the frames that {self.file} holds out, such as {example}. "
-                "Include the earlier run's data in --data.root, or drop --data.keep_split."
+                f"The data lacks the frames that {self.file} holds out, such as {example}; a file that was saved anew "
+                "is another frame. Include the earlier run's data in --data.root, or drop --data.keep_split."
             )
 
 
@@ -119,13 +165,14 @@ def _describe_changes(added: int, barred_paths: pd.Series, gone: pd.DataFrame) -
 
 
 def _fold_files(folder: Path) -> dict[int, Path]:
-    """Return the split.csv of each fold in a cross-validation's folder, by the fold's number."""
-    files = {}
-    for file in folder.glob(f"fold-*/{_FILE}"):
+    """Return a split.csv of each fold in a cross-validation's folder, by the fold's number."""
+    files = [file for pattern in _FOLD_FOLDERS for file in sorted(folder.glob(f"{pattern}/{SPLIT}"))]
+    by_number: dict[int, Path] = {}
+    for file in sorted(files, key=lambda file: not file.with_name(CHECKPOINT).is_file()):
         number = _fold_number(file)
         if number is not None:
-            files[number] = file
-    return files
+            by_number.setdefault(number, file)
+    return by_number
 
 
 def _fold_number(file: Path) -> int | None:
@@ -135,62 +182,96 @@ def _fold_number(file: Path) -> int | None:
 
 
 def _match(before: pd.DataFrame, frames: pd.DataFrame) -> np.ndarray:
-    """Return the row of `frames` that each earlier frame has now, or -1 if it is gone.
+    """Return the row of `frames` that has each earlier frame's content, or -1 if none is left.
 
-    Paths may have changed since: joining sets puts a set's name before them, and a manifest in another folder spells
-    them from there. Of these spellings, the one that finds the most frames wins, and then the most equal labels.
+    Of equal files, the one with the same path is taken first, and then a held-out frame chooses before the others.
     """
-    current_paths = pd.Index(frames["path"])
-    old_paths = before["path"]
-    without_set = old_paths.str.partition("/")[2]
-    with_set = [prefix + old_paths for prefix in _set_prefixes(frames)]
-    options = [current_paths.get_indexer(pd.Index(paths)) for paths in (old_paths, without_set, *with_set)]
-    if (options[0] < 0).any():
-        options.append(_by_ending(old_paths, frames["file"]))
-    labels = frames["label"].to_numpy()
-
-    def agreement(rows: np.ndarray) -> tuple[int, int]:
-        frames_found = len(set(rows) - {-1})
-        same_label = (rows >= 0) & (labels[rows] == before["label"].to_numpy())
-        return frames_found, int(same_label.sum())
-
-    return max(options, key=agreement)
+    free: dict[str, dict[str, int]] = {}  # rows by digest and path
+    for row, (digest, path) in enumerate(zip(frames["digest"].tolist(), frames["path"].tolist(), strict=True)):
+        free.setdefault(frame_id(digest), {})[path] = row
+    digests = before["digest"].tolist()
+    rows = np.array([free.get(digest, {}).pop(path, -1) for digest, path in zip(digests, before["path"], strict=True)])
+    for role in reversed(ROLES):
+        for position in np.flatnonzero((rows < 0) & (before["role"] == role)):
+            equal = free.get(digests[position])
+            if equal:
+                rows[position] = equal.pop(next(iter(equal)))
+    return rows
 
 
-def _set_prefixes(frames: pd.DataFrame) -> tuple[str, ...]:
-    """Return what joining several sets puts before their paths and ids, such as "kvasir/"."""
-    names = frames["source"].str.partition("/")[0].unique()
-    return tuple(f"{name}/" for name in names if name)
+def _recovered_digests(before: pd.DataFrame, frames: pd.DataFrame, stored: StoredFrames) -> list[str]:
+    """Return the digest of each row of a split.csv that has none, or "" if no frame of today has its content."""
+    by_name: dict[str, list[int]] = {}
+    for path, digest in zip(frames["path"].tolist(), frames["digest"].tolist(), strict=True):
+        by_name.setdefault(path.rpartition("/")[2], []).append(digest)
+    before = before.assign(namesakes=[by_name.get(path.rpartition("/")[2], []) for path in before["path"]])
+    present = set(frames["digest"].tolist())
+    trained = before["role"] == "train"
+    found = _held_out_digests(before[~trained], present, stored)
+    found |= _training_digests(before[trained], present & set(stored.seen.tolist()), set(found.values()))
+    return [frame_id(found[row]) if row in found else "" for row in before.index]
 
 
-def _by_ending(paths: pd.Series, files: pd.Series) -> np.ndarray:
-    """Return for each path the position of the one file that ends in it, or -1 if none or several do."""
-    depths = set(paths.str.count("/") + 1)
-    rows: dict[str, int] = {}
-    for row, file in enumerate(files):
-        parts = readable(os.path.normpath(file)).replace(os.sep, "/").split("/")
-        for ending in {"/".join(parts[-depth:]) for depth in depths}:
-            rows[ending] = -1 if ending in rows else row
-    return np.array([rows.get(path, -1) for path in paths])
+def _held_out_digests(rows: pd.DataFrame, present: set[int], stored: StoredFrames) -> dict[int, int]:
+    """Return the digests of held-out rows, of which a checkpoint has only the keys.
+
+    Each row is tried with today's frames of the same file name, and then with all that are still unaccounted for.
+    """
+    by_content = BY_NAME not in stored.fingerprints
+    keys = {key for held in stored.held_out.values() for key in held.tolist()}
+
+    def fitting(rows: pd.DataFrame, candidates: Iterable[Iterable[int]]) -> dict[int, int]:
+        trials = zip(rows.index, rows["path"], rows["label"], candidates, strict=False)
+        return {
+            row: digest
+            for row, path, label, digests in trials
+            for digest in digests
+            if frame_key(path, label, digest, by_content) in keys
+        }
+
+    found = fitting(rows, rows["namesakes"])
+    lost = rows.drop(index=list(found))
+    unclaimed = present - set(found.values())
+    if len(lost) * len(unclaimed) > _MOST_TRIALS:
+        unclaimed -= set(stored.seen.tolist())
+    if len(lost) * len(unclaimed) > _MOST_TRIALS:
+        raise InputError(
+            f"{len(lost):,} held-out frames of the earlier run, such as {lost['path'].iloc[0]}, are not in the data "
+            "under their file names, and its split.csv has no digests. Restore them, or drop --data.keep_split."
+        )
+    return found | fitting(lost, repeat(unclaimed))
+
+
+def _training_digests(rows: pd.DataFrame, seen: set[int], held_out: set[int]) -> dict[int, int]:
+    """Return the digests of training rows. Those are interchangeable, so a renamed frame takes any row that is left."""
+    found = {}
+    unplaced = set(seen)
+    for row, namesakes in rows["namesakes"].items():
+        known = [digest for digest in namesakes if digest in seen]
+        if known:
+            found[row] = next((digest for digest in known if digest in unplaced), known[0])
+            unplaced.discard(found[row])
+    left = [row for row in rows.index if row not in found]
+    return found | dict(zip(left, sorted(unplaced - held_out), strict=False))
 
 
 def _shares_recording(frames: pd.DataFrame, held: np.ndarray, held_groups: pd.Series) -> np.ndarray:
     """Return a mask of the frames that share a patient, a video or a Roboflow original with a held-out frame.
 
-    `held_groups` were held out before, and count even if they have since lost their frames. Ids are compared without
-    the name of a joined set, since corrections come as a set of their own.
+    `held_groups` were held out before, and count even if they have since lost their frames.
     """
-    prefixes = _set_prefixes(frames)
 
-    def bare(ids: pd.Series) -> pd.Series:
-        without_set = {name: name.partition("/")[2] if name.startswith(prefixes) else name for name in set(ids)}
-        return ids.map({name: folded(short) for name, short in without_set.items()})
+    def keys(ids: pd.Series) -> pd.Series:
+        # Release 0.2.0 put the name of a joined set before its ids.
+        return ids.map({name: id_key(name.rpartition("/")[2]) for name in ids.unique()})
 
-    patient, video = bare(frames["patient"]), bare(frames["video"])
+    patient = keys(frames["patient"])
+    video = keys(frames["video"])
     no_patient = patient == ""
     held_videos = set(video[held]) - {""}
     held_videos_without_patient = set(video[held & no_patient]) - {""}
-    earlier_ids = set(bare(held_groups.str.removeprefix("video ")))
+    named_groups = held_groups[~held_groups.str.startswith("~")]
+    earlier_ids = set(keys(named_groups.str.removeprefix("video ")))
     held_ids = (earlier_ids | set(patient[held]) | held_videos_without_patient) - {""}
 
     # Two patients can each have a video 1. A review knows only the video, which may be named after the patient.
@@ -201,9 +282,11 @@ def _shares_recording(frames: pd.DataFrame, held: np.ndarray, held_groups: pd.Se
 
 
 def _lookalikes_of_held(frames: pd.DataFrame, thumbs: Pixels, new: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """Return the rows of the new frames that look like a held-out frame, other than by chance."""
+    """Return the rows of the new frames that look like a held-out frame. Of two known patients, only copies count."""
     rows = np.flatnonzero(new | held)
     pairs = find_lookalikes(thumbs[rows], new[rows])
-    pairs = pairs[~by_chance(frames.iloc[rows], pairs)]
-    alike = rows[pairs[["first", "second"]].to_numpy().ravel()]
+    links = rows[pairs[["first", "second"]].to_numpy(int)]
+    first, second = recorded_groups(frames).to_numpy()[links].T
+    two_recordings = (first != "") & (second != "") & (first != second)
+    alike = links[~two_recordings | (pairs["similarity"].to_numpy() >= COPY)].ravel()
     return np.asarray(alike[new[alike]])

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wce_lightning.data.frames.lookalikes import COPY
+from wce_lightning.data.frames.lookalikes import CLOSE
 from wce_lightning.data.sources.file_names import copied_from
-from wce_lightning.data.splits.groups import recorded_groups
+from wce_lightning.data.splits.groups import Groups, by_chance, recorded_groups
+
+_CHANCE_SHARE = 0.005  # of the frames; no more than these have a weak look-alike in another recording
+_FEWEST_NEIGHBOURS = 20  # pairs across the split, to tell a split by frame from one between recordings
 
 
 @dataclass(frozen=True)
@@ -19,15 +22,17 @@ class Leakage:
     pairs: pd.DataFrame | None  # look-alikes across parts; None when no pixels were compared
     frames: int
     without_id: int  # frames that name no patient or video
-    by_chance: int  # of the pairs, those that are no copies and come from two known patients or videos
+    by_chance: int  # of the pairs, those that chance explains
     copied: list[str]  # frames whose Roboflow copies are in more than one part
     has_sides: bool  # whether the split has more than one part
+    neighbours: int = 0  # frames of one recording, next to each other by number, that a split by frame parts
+    parts_groups: bool = False  # whether the split cuts through groups, which a grouped split would not
     unseen: int = 0  # frames that could not be compared, being missing or unreadable
 
     @property
     def leaks(self) -> bool:
-        """Whether patients, videos, copies, or look-alikes that chance does not explain, cross the split."""
-        return bool(self.shared or self.copied) or (self.pair_count or 0) > self.by_chance
+        """Whether patients, videos, copies, neighbours, or look-alikes that chance does not explain, cross it."""
+        return bool(self.shared or self.copied or self.neighbours) or (self.pair_count or 0) > self.by_chance
 
     @property
     def partly_checked(self) -> bool:
@@ -45,7 +50,7 @@ class Leakage:
         if not self.has_sides:
             return "No frames are held out for testing, so there is no split to check."
         if self.leaks:
-            return f"This split leaks ({'; '.join(self._causes())}), so its scores will not hold on new patients."
+            return f"This split leaks ({self.causes}), so its scores will not hold on new patients. {self._remedy()}"
         passed = " and ".join(self._checks_passed())
         if not passed:
             return "This split could not be checked: the data names no patients or videos, and no frames were compared."
@@ -62,15 +67,27 @@ class Leakage:
     def _has_ids(self) -> bool:
         return self.without_id < self.frames
 
-    def _causes(self) -> list[str]:
+    @property
+    def causes(self) -> str:
+        """What crosses the split, with counts."""
         causes = []
         if self.shared:
             causes.append(f"{self.unit} on both sides: {len(self.shared):,}")
         if self.copied:
             causes.append(f"frames with Roboflow copies on both sides: {len(self.copied):,}")
-        if self.pair_count:
-            causes.append(f"look-alike pairs across it: {self.pair_count:,}")
-        return causes
+        unexplained = (self.pair_count or 0) - self.by_chance
+        if unexplained:
+            causes.append(f"look-alike pairs across it: {unexplained:,}")
+        if self.neighbours:
+            causes.append(f"neighbours by file number on opposite sides: {self.neighbours:,} pairs")
+        return "; ".join(causes)
+
+    def _remedy(self) -> str:
+        if self.parts_groups:
+            return "Train with --data.split grouped, which keeps them together."
+        if self.shared:
+            return f"Add frames from other {self.unit}."
+        return "Give the two frames of each pair one patient, or remove one of them."
 
     def _checks_passed(self) -> list[str]:
         passed = []
@@ -91,30 +108,56 @@ class Leakage:
         if self.unseen:
             caveats.append(f"Missing or unreadable frames, which were not compared: {self.unseen:,}.")
         if self.by_chance:
-            caveats.append(f"Look-alike pairs from different {self.unit}: {self.by_chance:,}.")
+            caveats.append(f"Look-alike pairs that chance explains, such as bare mucosa: {self.by_chance:,}.")
         return caveats
 
 
-def find_leakage(frames: pd.DataFrame, parts: np.ndarray, pairs: pd.DataFrame | None) -> Leakage:
-    """Return what crosses a split. `parts` names each frame's side, and `pairs` are the look-alikes across sides."""
-    recorded = recorded_groups(frames).to_numpy()
+def find_leakage(frames: pd.DataFrame, parts: np.ndarray, pairs: pd.DataFrame | None, groups: Groups) -> Leakage:
+    """Return what crosses a split. `parts` names each frame's side, or is "" for a frame that is left out.
+
+    `pairs` are look-alikes among the frames, and must include those across sides.
+    """
+    used = parts != ""
+    if pairs is not None:
+        pairs = pairs[_across(parts, pairs[["first", "second"]].to_numpy(int))]
+    recorded = recorded_groups(frames).to_numpy()[used]
     return Leakage(
-        shared=_in_several(recorded, parts),
-        unit="patients" if (frames["patient"] != "").any() else "videos",
+        shared=_in_several(recorded, parts[used]),
+        unit="patients" if (frames["patient"][used] != "").any() else "videos",
         pairs=pairs,
-        frames=len(frames),
+        frames=int(used.sum()),
         without_id=int((recorded == "").sum()),
-        by_chance=0 if pairs is None else int(by_chance(frames, pairs).sum()),
-        copied=_in_several(copied_from(frames["path"]), parts),
-        has_sides=len(pd.unique(parts)) > 1,
+        by_chance=0 if pairs is None else _count_by_chance(frames, pairs, int(used.sum())),
+        copied=_in_several(copied_from(frames["path"])[used], parts[used]),
+        has_sides=len(pd.unique(parts[used])) > 1,
+        neighbours=_count_parted_neighbours(parts, groups.neighbours),
+        parts_groups=bool(_in_several(groups.names[used], parts[used])),
     )
 
 
-def by_chance(frames: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
-    """Return a mask of the look-alike pairs that are no copies, and come from two known patients or videos."""
-    recorded = recorded_groups(frames).to_numpy()
-    first, second = (recorded[pairs[side]] for side in ("first", "second"))
-    return np.asarray((first != "") & (second != "") & (first != second) & (pairs["similarity"] < COPY))
+def _across(parts: np.ndarray, links: np.ndarray) -> np.ndarray:
+    """Return a mask of the pairs of positions `[K, 2]` whose frames are on two sides."""
+    first, second = parts[links].T
+    return np.asarray((first != "") & (second != "") & (first != second))
+
+
+def _count_by_chance(frames: pd.DataFrame, pairs: pd.DataFrame, frame_count: int) -> int:
+    """Count the pairs from two recordings or sources. If the others are all weak and few, they count too."""
+    explained = by_chance(frames, pairs)
+    others = pairs[~explained]
+    involved = len({*others["first"], *others["second"]})
+    if (others["similarity"] < CLOSE).all() and involved <= _CHANCE_SHARE * frame_count:
+        return len(pairs)
+    return int(explained.sum())
+
+
+def _count_parted_neighbours(parts: np.ndarray, neighbours: np.ndarray) -> int:
+    """Count the neighbours on two sides, or return 0 if they are as few as where one recording ends and one begins."""
+    neighbours = neighbours[(parts[neighbours] != "").all(axis=1)]
+    parted = int(_across(parts, neighbours).sum())
+    shares = pd.Series(parts[neighbours].ravel()).value_counts(normalize=True)
+    at_random = len(neighbours) * (1 - (shares**2).sum())
+    return parted if parted >= max(_FEWEST_NEIGHBOURS, at_random / 2) else 0
 
 
 def _in_several(names: np.ndarray, parts: np.ndarray) -> list[str]:

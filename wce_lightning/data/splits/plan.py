@@ -11,16 +11,15 @@ from sklearn.model_selection import StratifiedGroupKFold
 from wce_lightning.data.splits.groups import Groups
 from wce_lightning.data.splits.validation_groups import cover_classes
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.names import natural_key
 
-SplitKind = Literal["grouped", "official", "random"]
+SplitKind = Literal["auto", "grouped", "official", "random"]
 
 
 @dataclass(frozen=True)
 class SplitPlan:
-    """The settings that decide a split."""
+    """The settings that decide a split. `auto` is the data's own split unless that leaks, and else `grouped`."""
 
-    kind: SplitKind = "grouped"
+    kind: SplitKind = "auto"
     folds: int = 5
     test_fraction: float | None = None
     val_fraction: float = 0.1
@@ -36,40 +35,36 @@ class SplitPlan:
 
 
 def assign_folds(frames: pd.DataFrame, groups: Groups, plan: SplitPlan) -> np.ndarray:
-    """Return for each frame, as text, the fold that tests it, `train` or `val` if none does, or ""."""
+    """Return for each frame, as text, the fold that tests it, `train` or `val` if none does, or "".
+
+    The data's own test frames are never trained on: any split but the official one leaves them out.
+    """
+    if plan.kind == "official" and plan.test_fraction != 0:
+        return official_folds(frames["fold"])
+    free = (frames["fold"] != "test").to_numpy()
+    if not free.any():
+        raise InputError("All of these frames are test frames, which are never trained on. Add the training frames.")
+    folds = np.full(len(frames), "", object)
     if plan.test_fraction == 0:
-        return np.where((frames["fold"] == "val") & (plan.kind == "official"), "val", "train")
-    if plan.kind == "official":
-        return _official(frames["fold"])
-    labels = frames["label"].to_numpy()
-    names = groups.names if plan.kind == "grouped" and groups.basis != "frame" else None
+        folds[free] = np.where((frames["fold"][free] == "val") & (plan.kind == "official"), "val", "train")
+    else:
+        by_group = plan.kind != "random" and groups.basis != "frame"
+        names = groups.names[free] if by_group else None
+        folds[free] = _fresh_folds(frames["label"].to_numpy()[free], names, groups.basis, plan)
+    return folds.astype(str)
+
+
+def _fresh_folds(labels: np.ndarray, groups: np.ndarray | None, basis: str, plan: SplitPlan) -> np.ndarray:
     if plan.test_fraction is not None:
-        return np.where(_hold_out(labels, names, plan.test_fraction, plan.seed), "1", "train")
-    if (count := len(labels) if names is None else len(set(names))) < plan.folds:
-        unit = "frames" if names is None else f"groups (by {groups.basis})"
+        return np.where(_hold_out(labels, groups, plan.test_fraction, plan.seed), "1", "train")
+    count = len(labels) if groups is None else len(set(groups))
+    if count < plan.folds:
+        unit = "frames" if groups is None else f"groups (by {basis})"
         raise InputError(
-            f"The data has {count} {unit}, too few for {plan.folds} folds. "
-            "Lower --data.folds, add data, or accept leakage with --data.split random."
+            f"The data has {count} {unit}, too few for {plan.folds} folds. Lower --data.folds, or add data. "
+            "If folders were wrongly taken for patients, give --data.columns '{\"patient\": null}'."
         )
-    return (_partition(labels, names, plan.folds, plan.seed) + 1).astype(str)
-
-
-def split_notes(frames: pd.DataFrame, folds: np.ndarray, plan: SplitPlan) -> list[str]:
-    """Say what the data or the settings offer, and the split does not use."""
-    if plan.kind != "official":
-        parts = sorted(set(frames["fold"].unique()) - {""}, key=natural_key)
-        if set(parts) <= {"train"}:
-            return []
-        return [
-            f"The data's official split ({first_few(parts, 10)}) is set aside, and its frames are split afresh. "
-            "To use it, give --data.split official."
-        ]
-    notes = []
-    if outside := int((folds == "").sum()):
-        notes.append(f"{outside:,} frames are not in the official split and are left out.")
-    if plan.test_fraction:
-        notes.append("data.test_fraction is not used: the official split has its own test frames.")
-    return notes
+    return (_partition(labels, groups, plan.folds, plan.seed) + 1).astype(str)
 
 
 def fold_numbers(folds: np.ndarray) -> list[int]:
@@ -80,8 +75,11 @@ def fold_numbers(folds: np.ndarray) -> list[int]:
 def assign_roles(labels: np.ndarray, folds: np.ndarray, fold: int, groups: Groups, plan: SplitPlan) -> np.ndarray:
     """Return each frame's role in one fold. Validation frames are taken from the training frames."""
     if fold not in fold_numbers(folds):
+        kind = "data's own" if plan.kind == "auto" else plan.kind
+        other_way = ", or give --data.split grouped" if plan.kind == "auto" else ""
         raise InputError(
-            f"The {plan.kind} split has no fold {fold}. Set --data.fold to one of {first_few(fold_numbers(folds), 20)}."
+            f"The {kind} split has no fold {fold}. "
+            f"Set --data.fold to one of {first_few(fold_numbers(folds), 20)}{other_way}."
         )
     validates = (folds == "val") & (plan.val_fraction > 0)
     roles = np.select([folds == str(fold), validates, folds != ""], ["test", "val", "train"], "")
@@ -89,7 +87,7 @@ def assign_roles(labels: np.ndarray, folds: np.ndarray, fold: int, groups: Group
     if len(training) < 2:
         raise InputError(f"Fold {fold} of the {plan.kind} split leaves {len(training)} frames to train on. Add data.")
     if plan.val_fraction and "val" not in roles:
-        by_group = (groups.recorded or plan.kind == "grouped") and len(set(groups.names[training])) > 1
+        by_group = (groups.recorded or plan.kind in ("auto", "grouped")) and len(set(groups.names[training])) > 1
         names = groups.names[training] if by_group else None
         held = _hold_out(labels[training], names, plan.val_fraction, plan.seed)
         if names is not None:
@@ -98,7 +96,8 @@ def assign_roles(labels: np.ndarray, folds: np.ndarray, fold: int, groups: Group
     return roles
 
 
-def _official(folds: pd.Series) -> np.ndarray:
+def official_folds(folds: pd.Series) -> np.ndarray:
+    """Return the column `fold` in the form of `assign_folds`. Without test frames, the validation frames are tested."""
     present = set(folds.unique())
     numbered = any(fold.isdecimal() for fold in present)
     if numbered and "test" in present:

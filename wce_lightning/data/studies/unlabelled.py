@@ -1,8 +1,9 @@
 """Frames without labels for a student to learn from, less those that would give its held-out frames away."""
 
-import math
-import re
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,51 +12,89 @@ from filelock import FileLock
 from PIL import Image
 
 from wce_lightning.console import progress
-from wce_lightning.data.frames.cache import cache_folder
 from wce_lightning.data.frames.identity import with_identity
-from wce_lightning.data.frames.images import is_hidden
+from wce_lightning.data.frames.images import Pixels, find_files, is_image
 from wce_lightning.data.frames.inputs import unlabelled_images
-from wce_lightning.data.frames.lookalikes import COPY, MAX_FRAMES, find_lookalikes, thumbnails
+from wce_lightning.data.frames.lookalikes import (
+    CLOSE,
+    MAX_FRAMES,
+    THUMBNAIL,
+    best_similarity,
+    find_lookalikes,
+    thumbnails,
+)
+from wce_lightning.data.sources.ids import id_key, patient_named
 from wce_lightning.data.studies.repeats import Repeats
 from wce_lightning.data.studies.study import open_study
+from wce_lightning.data.table import note_unused
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.storage.files import digest
+from wce_lightning.names import readable
+from wce_lightning.storage.files import atomic, digest
+from wce_lightning.storage.private import private_folder
+from wce_lightning.vocabulary import words_of
 
-_VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".mpg", ".mpeg", ".wmv", ".webm")
+_VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".mpg", ".mpeg", ".m2v", ".vob")
+_VIDEOS += (".ts", ".mts", ".m2ts", ".3gp")
+_THUMBNAILS = "thumbnails.npy"  # of all distinct frames; written last, so it marks a video's stills as complete
 
-_Row = tuple[str, str, str]  # a frame's path, file and video
+
+@dataclass(frozen=True)
+class UnlabelledStudy:
+    """A video or a folder of images, and the frames that are taken from it."""
+
+    name: str  # its path, starting with the name of the source that it lies in
+    place: Path
+    files: list[Path]  # of the frames that are taken
+    all_thumbnails: Callable[[], Pixels]  # also of the frames that are not
 
 
-def read_unlabelled(sources: Sequence[str], per_study: int) -> pd.DataFrame:
-    """Return about `per_study` frames of each video, and of each folder of images, in `sources`.
-
-    The table has the columns `path`, `file`, `video`, `digest` and `key`, and an empty `label`.
-    """
-    rows: list[_Row] = []
+def read_unlabelled(sources: Sequence[str], per_study: int, cache_gb: float) -> tuple[list[UnlabelledStudy], list[str]]:
+    """Return each video and folder of images in `sources`, with up to `per_study` frames, and notes on other files."""
+    studies: list[UnlabelledStudy] = []
+    notes: list[str] = []
     for source in map(Path, sources):
         if not source.exists():
             raise InputError(f"{source} does not exist. Give data.unlabelled folders of frames, or videos.")
-        found = _image_rows(source, per_study) + _video_rows(source, per_study)
+        if not source.is_dir():
+            studies.append(_video_study(source, source.name, per_study))
+            continue
+        others = [file for file in find_files(source) if not is_image(file)]
+        videos = [file for file in others if file.lower().endswith(_VIDEOS)]
+        found = _folder_studies(source, per_study, cache_gb)
+        found += [_video_study(source / video, f"{source.name}/{video}", per_study) for video in videos]
         if not found:
             raise InputError(f"{source} holds no frames and no videos. Correct data.unlabelled.")
-        rows += found
-    return with_identity(pd.DataFrame(rows, columns=["path", "file", "video"]).assign(label=""))
+        studies += found
+        note_unused([f"{source.name}/{file}" for file in others if file not in videos], [], notes)
+    return studies, notes
 
 
-def apart_from(frames: pd.DataFrame, labelled: pd.DataFrame, cache_gb: float) -> tuple[pd.DataFrame, list[str]]:
-    """Return the unlabelled `frames` that give no held-out frame away, and notes on the others.
+def apart_from(
+    studies: Sequence[UnlabelledStudy], labelled: pd.DataFrame, cache_gb: float
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the frames of `studies` that give no held-out frame away, and notes on the others.
 
-    `labelled` is the table of labelled frames, with the `role` of each.
+    `labelled` is the table of labelled frames, with the `role` of each. The result has the columns `path`, `file`,
+    `video`, `digest` and `key`, and an empty `label`.
     """
-    held = labelled[labelled["role"].isin(("val", "test"))]
-    if len(frames) + len(held) > MAX_FRAMES:
+    rows = [
+        (readable(f"{study.name}/{file.name}"), str(file), readable(study.name))
+        for study in studies
+        for file in study.files
+    ]
+    held = labelled[labelled["role"].isin(("val", "test")) | (labelled["fold"] == "test")]
+    if len(rows) + len(held) > MAX_FRAMES:
         raise InputError(
-            f"{len(frames):,} unlabelled frames are too many to compare with the held-out ones: the limit is "
+            f"{len(rows):,} unlabelled frames are too many to compare with the held-out ones: the limit is "
             f"{MAX_FRAMES:,} in all. Lower data.per_study."
         )
+    frames = with_identity(pd.DataFrame(rows, columns=["path", "file", "video"]).assign(label=""))
+    reasons = _reasons_to_exclude(studies, frames, held, cache_gb) if len(held) else {}
+    reasons["they are among the labelled frames"] = frames["digest"].isin(labelled["digest"]).to_numpy()
+
     kept = np.ones(len(frames), bool)
     notes = []
-    for cause, marked in _reasons_to_exclude(frames, labelled, held, cache_gb).items():
+    for cause, marked in reasons.items():
         excluded = marked & kept
         if excluded.any():
             examples = first_few(frames["path"][excluded], 3)
@@ -67,97 +106,108 @@ def apart_from(frames: pd.DataFrame, labelled: pd.DataFrame, cache_gb: float) ->
     return frames[kept], [*notes, summary]
 
 
-def _image_rows(source: Path, per_study: int) -> list[_Row]:
-    """Return up to `per_study` evenly spread images of each folder in `source`."""
-    if not source.is_dir():
-        return []
-    images = pd.Series(unlabelled_images(source), dtype=str)
-    rows = []
-    for _, study in images.groupby(images.map(_folder_of)):
-        step = math.ceil(len(study) / per_study)
-        rows += [(f"{source.name}/{path}", str(source / path), "") for path in study.iloc[::step]]
-    return rows
-
-
-def _video_rows(source: Path, per_study: int) -> list[_Row]:
-    """Return about `per_study` stills of `source`, or of each video in it if it is a folder."""
-    videos = [source]
-    if source.is_dir():
-        videos = sorted(
-            file for file in source.rglob("*") if file.suffix.lower() in _VIDEOS and not is_hidden(file.name)
+def _folder_studies(source: Path, per_study: int, cache_gb: float) -> list[UnlabelledStudy]:
+    by_folder: dict[Path, list[Path]] = {}
+    for image in unlabelled_images(source):
+        by_folder.setdefault((source / image).parent, []).append(source / image)
+    return [
+        UnlabelledStudy(
+            name=folder.relative_to(source.parent).as_posix(),
+            place=folder,
+            files=[images[index] for index in _spread(len(images), per_study)],
+            all_thumbnails=partial(thumbnails, [str(image) for image in images], cache_gb),
         )
-    rows = []
-    for video in videos:
-        name = video.relative_to(source.parent).as_posix()
-        rows += [(f"{name}/{still.name}", str(still), name) for still in _stills(video, per_study)]
-    return rows
+        for folder, images in by_folder.items()
+    ]
 
 
-def _folder_of(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
-def _reasons_to_exclude(
-    frames: pd.DataFrame, labelled: pd.DataFrame, held: pd.DataFrame, cache_gb: float
-) -> dict[str, np.ndarray]:
-    """Return each reason to leave an unlabelled frame out, with the mask of the frames to which it applies."""
-    held_ids = {name.rpartition("/")[2] for name in (*held["patient"], *held["video"])} - {""}
-    thumbs = thumbnails([*held["file"], *frames["file"]], cache_gb)
-    is_held = np.arange(len(thumbs)) < len(held)
-    pairs = find_lookalikes(thumbs, is_held)
-    alike = pairs["second"].to_numpy() - len(held)  # a pair's second frame is always the unlabelled one
-    copies = alike[pairs["similarity"] >= COPY]
-    videos_with_copies = set(frames["video"].to_numpy()[copies]) - {""}
-    return {
-        "their path names a held-out patient or video": _mention_ids(frames["path"], held_ids),
-        "their video holds a copy of a held-out frame": frames["video"].isin(videos_with_copies).to_numpy(),
-        "they look like held-out frames": np.isin(np.arange(len(frames)), alike),
-        "they are among the labelled frames": frames["digest"].isin(labelled["digest"]).to_numpy(),
-    }
-
-
-def _mention_ids(paths: pd.Series, ids: set[str]) -> np.ndarray:
-    """Return a mask of the paths that hold one of the `ids` as a whole word.
-
-    An id that is only digits could be a frame's number, so it counts in the names of folders and videos alone.
-    """
-    words = [re.escape(name) for name in ids if not name.isdecimal()]
-    numbers = [f"0*{int(name)}" for name in ids if name.isdecimal()]
-    by_word = _contain(paths, words, not_next_to=r"[^\W_]")
-    by_number = _contain(paths.map(_folder_of), numbers, not_next_to=r"\d")
-    return np.asarray(by_word | by_number)
-
-
-def _contain(texts: pd.Series, patterns: list[str], not_next_to: str) -> np.ndarray:
-    """Return a mask of the texts in which any of the patterns occurs, outside the extension."""
-    if not patterns:
-        return np.zeros(len(texts), bool)
-    any_pattern = re.compile(f"(?<!{not_next_to})(?:{'|'.join(patterns)})(?!{not_next_to})", re.IGNORECASE)
-    stems = (re.sub(r"\.\w+$", "", text) for text in texts)  # patient 4 is not in ".mp4"
-    return np.array([bool(any_pattern.search(stem)) for stem in stems], bool)
-
-
-def _stills(video: Path, count: int) -> list[Path]:
-    """Return about `count` distinct frames, evenly spread over a video. They are decoded once, into the cache."""
-    folder = cache_folder() / "unlabelled" / f"{digest(video)}-{count}"
-    folder.mkdir(parents=True, exist_ok=True)
+def _video_study(video: Path, name: str, per_study: int) -> UnlabelledStudy:
+    """Return a video with evenly spread stills of its distinct frames. They are decoded once, into the cache."""
+    folder = private_folder("unlabelled") / f"{digest(video)}-{per_study}-stills"
+    folder.mkdir(exist_ok=True)
     with FileLock(folder / ".lock"):
-        if not (folder / ".done").exists():
-            _write_stills(video, count, folder)
-            (folder / ".done").touch()
-    return sorted(folder.glob("*.jpg"))
+        if not (folder / _THUMBNAILS).exists():
+            _write_stills(video, per_study, folder)
+    return UnlabelledStudy(name, video, sorted(folder.glob("*.jpg")), partial(np.load, folder / _THUMBNAILS))
 
 
 def _write_stills(video: Path, count: int, folder: Path) -> None:
+    """Read a video twice: to count its distinct frames, which its header cannot tell, and to save some of them."""
     study = open_study(video)
     repeats = Repeats()
-    step = max(1, math.ceil(study.expected / count))
-    for pending in progress(study.pending(), f"Reading {video.name}", study.expected):
-        number = pending[0]
-        if number % step:
-            continue
-        frame = study.load(pending)
-        if frame and not repeats.is_repeat(frame.pixels):
-            Image.fromarray(frame.pixels).save(folder / f"{frame.number:07}.jpg", quality=95)
-    if study.problems:
-        raise InputError(f"{video} is damaged: {first_few(study.problems, 3)}. Replace it, or leave it out.")
+    distinct = {}
+    for frame in progress(study, f"Reading {video.name}", study.expected):
+        if not repeats.is_repeat(frame.pixels):
+            distinct[frame.number] = THUMBNAIL(frame.pixels)
+    if study.problems or not distinct:
+        faults = first_few(study.problems, 3) or "it has no frames"
+        raise InputError(f"{video} is damaged: {faults}. Replace it, or leave it out.")
+    numbers = np.array(list(distinct))[_spread(len(distinct), count)]
+    for frame in study.frames_at(numbers.tolist()):
+        Image.fromarray(frame.pixels).save(folder / f"{frame.number:07}.jpg", quality=95)
+    with atomic(folder / _THUMBNAILS) as unfinished, unfinished.open("wb") as file:
+        np.save(file, np.array(list(distinct.values())))
+
+
+def _spread(total: int, count: int) -> list[int]:
+    """Return up to `count` evenly spread positions below `total`."""
+    count = min(count, total)
+    return [index * total // count for index in range(count)]
+
+
+def _reasons_to_exclude(
+    studies: Sequence[UnlabelledStudy], frames: pd.DataFrame, held: pd.DataFrame, cache_gb: float
+) -> dict[str, np.ndarray]:
+    """Return each reason to leave an unlabelled frame out, with the mask of the frames to which it applies."""
+    ids = _HeldIds({*held["patient"], *held["video"]} - {""}, Path(os.path.commonpath(held["file"].tolist())))
+    held_thumbs = thumbnails(held["file"].tolist(), cache_gb)
+    named = []
+    with_copy = []
+    for study in studies:
+        whole_study = ids.in_path(study)
+        named += [whole_study or ids.in_file_name(study, file) for file in study.files]
+        # Every frame is compared, since those that are taken may miss the few that were labelled.
+        has_copy = not whole_study and best_similarity(held_thumbs, study.all_thumbnails()) >= CLOSE
+        with_copy += [has_copy] * len(study.files)
+
+    thumbs = np.concatenate([thumbnails(frames["file"].tolist(), cache_gb), held_thumbs])
+    pairs = find_lookalikes(thumbs, np.arange(len(thumbs)) < len(frames))
+    return {
+        "their path names a held-out patient or video": np.array(named),
+        "their video or folder holds a copy of a held-out frame": np.array(with_copy),
+        "they look like held-out frames": np.isin(np.arange(len(frames)), pairs["first"]),
+    }
+
+
+class _HeldIds:
+    """The ids of held-out patients and videos, to be looked for in paths however they are spelt."""
+
+    def __init__(self, ids: set[str], labelled_folder: Path) -> None:
+        self._keys = {id_key(name) for name in ids}
+        stems = (os.path.splitext(name)[0] if name.lower().endswith(_VIDEOS) else name for name in ids)
+        phrases = {tuple(words_of(stem)) for stem in stems} - {()}
+        self._numbers = {words[0] for words in phrases if len(words) == 1 and words[0].isdecimal()}
+        self._phrases = phrases - {(number,) for number in self._numbers}
+        self._lengths = {len(words) for words in self._phrases}
+        # The folders above all labelled frames are no patient's, whatever numbers they hold.
+        self._neutral = {*labelled_folder.parents, *labelled_folder.resolve().parents}
+
+    def in_path(self, study: UnlabelledStudy) -> bool:
+        """Return whether the study's name, or that of any folder above it, holds an id."""
+        place = study.place if study.place.is_dir() else study.place.with_suffix("")
+        given = Path(study.name).with_name(place.name).parts
+        if any(self._numbers.intersection(words_of(name)) for name in given):
+            return True
+        real = study.place.resolve()
+        above = {*place.parents, *real.parents} - self._neutral
+        names = [*given, real.stem, *(folder.name for folder in above)]
+        return any(id_key(name) in self._keys or self._in_name(name) for name in names)
+
+    def in_file_name(self, study: UnlabelledStudy, file: Path) -> bool:
+        """Return whether an image's own name holds an id. A bare number does not count, since it may be the frame's."""
+        return file.parent == study.place and self._in_name(file.stem)
+
+    def _in_name(self, name: str) -> bool:
+        words = words_of(name)
+        phrases = {tuple(words[start : start + length]) for length in self._lengths for start in range(len(words))}
+        return id_key(patient_named(name)) in self._keys or not self._phrases.isdisjoint(phrases)

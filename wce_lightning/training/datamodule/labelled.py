@@ -43,7 +43,8 @@ class FrameDataModule(SplitFrames):
 
     Args:
         root: A folder or manifest, or a list of them to join.
-        split: `grouped` keeps each patient, video or look-alike cluster on one side.
+        split: `grouped` keeps each patient, video or look-alike cluster on one side. `auto` takes the data's own split
+            unless it leaks, and else `grouped`. The data's own test frames are never trained on.
         fold: The fold to hold out for testing. By default, the lowest.
         folds: How many folds a grouped or random split makes.
         test_fraction: Make one test set of this share instead of folds. 0 keeps none, for a final model.
@@ -71,7 +72,7 @@ class FrameDataModule(SplitFrames):
     def __init__(
         self,
         root: str | list[str] = "data",
-        split: SplitKind = "grouped",
+        split: SplitKind = "auto",
         fold: int | None = None,
         folds: int = 5,
         test_fraction: float | None = None,
@@ -138,6 +139,8 @@ class FrameDataModule(SplitFrames):
 
     def setup(self, stage: str) -> None:
         """Read the table, and decode the frames of this stage. Test frames are opened only to test or predict."""
+        if stage == "fit":
+            self.require_clear_roles()
         self.serve(getattr(self.trainer and self.trainer.lightning_module, "needs", self.needs))
         for role in {"fit": ("train", "val"), "validate": ("val",)}.get(stage, ("test",)):
             self.cache(role)
@@ -228,9 +231,8 @@ class FrameDataModule(SplitFrames):
         rows = np.sort(shuffled.groupby(shuffled).head(per_class).index)
         chosen = self.frames["train"].iloc[rows]
         cache = FrameCache(chosen["file"].tolist(), self.preprocessing, self.cache_gb, share=0.15)
-        return self.loader(cache, self.labels["train"][rows]), [
-            frame_id(digest) for digest in chosen["digest"].tolist()
-        ]
+        ids = [frame_id(digest) for digest in chosen["digest"].tolist()]
+        return self.loader(cache, self.labels["train"][rows]), ids
 
     def plain_sample(self, count: int) -> torch.Tensor:
         """Return at most `count` plain training frames `[N, S, S, 3]`, with the classes mixed as in batches."""

@@ -1,5 +1,6 @@
 """The half of a data module that knows the table: which frames there are, and which role each has."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,20 +9,24 @@ import pandas as pd
 import torch
 from pytorch_lightning import LightningDataModule
 
+from wce_lightning.classes import Classes
 from wce_lightning.data.frames.cache import FrameCache
 from wce_lightning.data.frames.lookalikes import MAX_FRAMES
 from wce_lightning.data.labels.labelled_frames import LabelledFrames
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.data.sources import read_table
-from wce_lightning.data.sources.own_readers import KNOWN_READERS
+from wce_lightning.data.sources.own_readers import CLEANED, KNOWN_READERS
 from wce_lightning.data.splits.fold import Fold, make_fold
 from wce_lightning.data.splits.groups import recorded_groups
 from wce_lightning.data.splits.plan import SplitPlan
 from wce_lightning.data.table import ROLES, FrameTable
+from wce_lightning.errors import InputError, first_few
+from wce_lightning.inference.checkpoint import load_origin
 from wce_lightning.inference.origin import Origin
 from wce_lightning.inference.recordings import recordings_of
 from wce_lightning.models.network import qualified_name
 from wce_lightning.training.hyperparameters import plain_arguments
+from wce_lightning.vocabulary import is_untagged
 
 _HELD_OUT = ("val", "test")
 _SPLIT_SETTINGS = ("split", "fold", "folds", "test_fraction", "val_fraction", "split_seed", "unseen", "keep_split")
@@ -45,6 +50,8 @@ class SplitFrames(LightningDataModule):
     preprocessing: Preprocessing
     cache_gb: float
     _caches: dict[tuple[str, int], FrameCache]
+    _is_cleaned = True
+    _has_stored_roles = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Importing a subclass is what lets `wce test` find the frames that it read."""
@@ -63,18 +70,49 @@ class SplitFrames(LightningDataModule):
     def continue_split(self, earlier: Origin) -> None:
         """Hold out the very frames that an earlier run did, if it had the same data and the same split settings.
 
-        Those settings may have divided the frames differently in the release that trained it.
+        The release that trained it may have divided the frames differently, or taken the rows as they were filed.
         """
-        ours, theirs = self.fold.fingerprints, earlier.fingerprints
         settings = self.settings
-        same_settings = all(settings.get(name) == earlier.settings.get(name) for name in _SPLIT_SETTINGS)
-        if same_settings and ours["data"] == theirs["data"] and ours["split"] != theirs["split"]:
+        if any(settings.get(name) != earlier.settings.get(name) for name in _SPLIT_SETTINGS):
+            return
+        wanted = earlier.fingerprints
+        if self.fold.fingerprints == wanted:
+            return
+        fold = self._planned
+        if fold.fingerprints["data"] != wanted["data"] and not earlier.settings.get(CLEANED):
+            fold = self._as_filed or fold
+        if fold.fingerprints["data"] != wanted["data"] or fold.classes.names != self.fold.classes.names:
+            return
+        self._is_cleaned = fold is self._planned
+        if fold.fingerprints["split"] != wanted["split"]:
             held_out = {role: keys.numpy() for role, keys in earlier.held_out.items()}
-            groups = {role: earlier.group_names(role, recorded_groups(self.fold.frames)) for role in held_out}
-            self.fold = self._completed(self._planned.as_before(held_out, groups))
-            self._caches = {}
-            for derived in ("rows", "frames", "labels"):
-                vars(self).pop(derived, None)
+            groups = {role: earlier.group_names(role, recorded_groups(fold.frames)) for role in held_out}
+            exact = fold.as_before(held_out, groups, earlier.seen.numpy())
+            fold = exact if exact.fingerprints == wanted else fold.as_before(held_out, groups)
+        self.fold = self._completed(fold)
+        self._caches = {}
+        for derived in ("rows", "frames", "labels"):
+            vars(self).pop(derived, None)
+
+    def keep_roles(self, stored: Classes) -> None:
+        """Give the classes the roles that they have in a run that is resumed, whatever their names say today.
+
+        Call it after `continue_split`.
+        """
+        untagged = [name for name in stored if name not in self.fold.classes and is_untagged(name)]
+        if untagged:
+            raise InputError(
+                f"This run learnt {first_few(untagged)} as a class, and untagged frames are now left out, so it cannot "
+                "be resumed. It can still be tested. To train on, start a new run from it with --model.weights."
+            )
+        if stored.names == self.fold.classes.names:
+            self.fold = replace(self.fold, classes=stored)
+            self._has_stored_roles = True
+
+    def require_clear_roles(self) -> None:
+        """Refuse to train on classes such as `0` and `1` if nothing says which is normal."""
+        if not self._has_stored_roles:
+            self._labelled.require_clear_roles()
 
     @property
     def classes(self) -> list[str]:
@@ -108,7 +146,7 @@ class SplitFrames(LightningDataModule):
         optional = {"columns": self.columns, "roles": self.given_roles, "keep_split": self.keep_split}
         return {
             "root": self.root,
-            "split": self.plan.kind,
+            "split": self.fold.plan.kind,
             "fold": self.fold.number,
             "folds": self.plan.folds,
             "test_fraction": self.plan.test_fraction,
@@ -130,7 +168,8 @@ class SplitFrames(LightningDataModule):
 
     def origin(self) -> Origin:
         """Return what a checkpoint keeps about this data."""
-        fold, settings = self.fold, self.settings
+        fold = self.fold
+        settings = self.settings | {CLEANED: self._is_cleaned}
         if not type(self).read.__module__.startswith("wce_lightning."):
             settings["reader"] = {"class": qualified_name(type(self)), "arguments": plain_arguments(self.hparams)}
         return Origin(
@@ -148,11 +187,30 @@ class SplitFrames(LightningDataModule):
         )
 
     @cached_property
+    def _table(self) -> FrameTable:
+        return self.read()
+
+    @cached_property
+    def _labelled(self) -> LabelledFrames:
+        return LabelledFrames.of(self._table, self.several_labels, self.label_map, self.given_roles)
+
+    @cached_property
     def _planned(self) -> Fold:
-        data = LabelledFrames.of(self.read(), self.several_labels, self.label_map, self.given_roles)
+        return self._split(self._labelled)
+
+    @cached_property
+    def _as_filed(self) -> Fold | None:
+        """The fold of the rows as releases up to 0.2.0 took them, or None if they cannot be split."""
+        table = replace(self._table, settled=True)
+        try:
+            return self._split(LabelledFrames.of(table, self.several_labels, self.label_map, self.given_roles))
+        except InputError:
+            return None
+
+    def _split(self, data: LabelledFrames) -> Fold:
         if self.several_labels and len(data.table.frames) > MAX_FRAMES:
             self.cache_gb = 0  # filling the cache would take longer than an epoch, and it would hold few of the frames
-        return make_fold(data, self.plan, self.fold_number, self.unseen, self.cache_gb, self.keep_split)
+        return make_fold(data, self.plan, self.fold_number, self.unseen, self.cache_gb, self.keep_split, load_origin)
 
     def _completed(self, fold: Fold) -> Fold:
         """A subclass adds here what depends on which frames are held out."""

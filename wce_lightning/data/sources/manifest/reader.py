@@ -1,6 +1,5 @@
 """A table of `path` and `label`, and optionally `patient`, `video`, `frame`, `fold`, `mask` and `section`."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,13 +8,13 @@ import pandas as pd
 
 from wce_lightning.data.frames.images import entries, find_files, is_image
 from wce_lightning.data.sources.file_names import common_spellings, with_kvasir_ids
+from wce_lightning.data.sources.ids import id_key
 from wce_lightning.data.sources.manifest import label_cells
 from wce_lightning.data.sources.manifest.columns import Columns, bare
 from wce_lightning.data.sources.manifest.paths import Locator
 from wce_lightning.data.sources.manifest.sheets import Sheet, find_sheet, whole_numbers
-from wce_lightning.data.table import ROLE_NAMES, FrameTable, frame_table
+from wce_lightning.data.table import FrameTable, frame_table, part_named
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.names import folded
 from wce_lightning.text import uncell
 
 REQUIRED = ("path", "label")
@@ -80,7 +79,10 @@ def open_manifest(file: Path, given: Mapping[str, str | None] | None = None, lab
         listed = columns.label_list(keys)
         mark_keys = listed or label_cells.mark_columns(sheet.rows, other_keys, is_see_ai)
         if mark_keys:
-            rows = rows.join(label_cells.from_marks(file, sheet, mark_keys, is_see_ai or bool(listed), notes))
+            counts = is_see_ai or bool(listed)
+            rows = rows.join(
+                label_cells.from_marks(file, sheet, mark_keys, notes, counts=counts, blank_is_absent=is_see_ai)
+            )
         elif labelled:
             raise InputError(
                 f"{file} has no header row with {_WANTED}. Its columns are {first_few(sheet.headers.values(), 20)}."
@@ -99,7 +101,7 @@ def located(manifest: Manifest, locate: Locator) -> pd.DataFrame:
     rows = manifest.rows.copy()
     label_lists = rows.get("labels", [()] * len(rows))
     first_labels = [labels[0] if labels else "" for labels in label_lists]
-    for column in {"path", "mask"} & set(rows):
+    for column in rows.columns.intersection(["path", "mask"]):
         is_mask = column == "mask"
         typed = zip(rows[column].tolist(), first_labels, strict=True)
         rows[column] = pd.Series([locate(path, label, is_mask) for path, label in typed], rows.index, object)
@@ -195,7 +197,7 @@ def _frame_numbers(file: Path, cells: pd.Series) -> pd.Series:
 
 def _folds(file: Path, cells: pd.Series) -> pd.Series:
     """Return each cell as a role such as "train", or as a fold's number: `Fold 02` becomes "2"."""
-    roles = cells.str.lower().map(ROLE_NAMES)
+    roles = cells.map({cell: part_named(cell) or None for cell in cells.unique()})
     numbers = cells.where(roles.isna(), "").str.replace(r"(?i)^fold[-_ ]?(?=[0-9])", "", regex=True)
     return roles.astype(object).fillna(whole_numbers(file, numbers)).astype(str)
 
@@ -204,7 +206,9 @@ def _roles(sheet: Sheet, rows: pd.DataFrame, other_keys: list[str]) -> tuple[dic
     """Return the roles that HyperKvasir and Kvasir-Capsule give their classes in a column, and that column's key."""
     if "labels" not in rows:
         return {}, []
-    for key in {"classification", "finding_category"} & set(other_keys):
+    for key in other_keys:
+        if key not in ("classification", "finding_category"):
+            continue
         role_by_row = sheet.rows[key].str.lower().map(_CATEGORIES).dropna()
         labels_by_row = rows["labels"].loc[role_by_row.index]
         roles = {labels[0]: role for labels, role in zip(labels_by_row, role_by_row, strict=True) if labels}
@@ -214,7 +218,7 @@ def _roles(sheet: Sheet, rows: pd.DataFrame, other_keys: list[str]) -> tuple[dic
 
 
 def _doubtful_ids(file: Path, ids: pd.Series) -> list[str]:
-    """Return warnings of ids that are blank or nearly the same, which can put a patient on both sides of a split."""
+    """Return notes on ids that are blank, and on those that are nearly the same."""
     notes = []
     blank = ids.str.fullmatch(r"(?i)|n/?a|nan|none|null|unknown|[-?\"]+")
     if blank.any():
@@ -224,12 +228,8 @@ def _doubtful_ids(file: Path, ids: pd.Series) -> list[str]:
         )
     variants: dict[str, list[str]] = {}
     for name in ids[~blank].unique():
-        words_and_numbers = re.findall(r"[^\W\d_]+|[0-9]+", folded(name).removesuffix(".0"))
-        key = " ".join(part.lstrip("0") for part in words_and_numbers)  # the same for `P-01` and `p1`
-        variants.setdefault(key, []).append(name)
+        variants.setdefault(id_key(name), []).append(name)
     alike = [" and ".join(map(repr, names)) for names in variants.values() if len(names) > 1]
     if alike:
-        notes.append(
-            f"Warning: {first_few(alike)} count as different {ids.name}s. If they are one, give them one spelling."
-        )
+        notes.append(f"{first_few(alike)} may be one {ids.name}, so they stay on one side of a split.")
     return notes

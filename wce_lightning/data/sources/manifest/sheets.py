@@ -159,7 +159,8 @@ def _workbook(file: Path, names: list[str]) -> Iterator[tuple[str, Rows]]:
     """Yield the name and the rows of each named sheet. A cell that is merged downwards fills each of its rows."""
     with _reading(file), pd.ExcelFile(file, "openpyxl", engine_kwargs={"read_only": False}) as book:
         for name in names:
-            rows = book.parse(name, header=None, dtype=str, keep_default_na=False).fillna("").to_numpy().tolist()
+            cells = pd.read_excel(book, name, header=None, dtype=str, keep_default_na=False)
+            rows = cells.fillna("").to_numpy().tolist()
             filled = [any(row) for row in rows]
             for merged in book.book[name].merged_cells.ranges:
                 column = merged.min_col - 1

@@ -9,7 +9,7 @@ from wce_lightning.data.frames.images import entries, find_files
 from wce_lightning.data.sources.file_names import with_kvasir_ids
 from wce_lightning.data.sources.manifest.paths import Locator
 from wce_lightning.data.sources.manifest.sheets import column_key, read_sheet
-from wce_lightning.data.table import FrameTable, frame_table
+from wce_lightning.data.table import FrameTable, frame_table, same_tuple
 from wce_lightning.errors import first_few
 
 CLASSES = (
@@ -24,7 +24,7 @@ CLASSES = (
     "Ulcer",
     "Worms",
 )
-_PARTS = {"training": "train", "validation": "test"}
+_PARTS = {"training": "train", "validation": "val"}
 _COLUMNS = ("image_path", "dataset", *map(column_key, CLASSES))
 
 
@@ -36,7 +36,7 @@ def matches(root: Path) -> bool:
 def read(root: Path, only: Path | None = None) -> FrameTable:
     """Read the frames of every sheet that `root` holds, or of the sheet `only`.
 
-    The challenge's validation frames become the test frames.
+    The challenge keeps its test labels, so the official split tests on the validation frames.
     """
     content = entries(root)
     root_is_part = any(name.lower() in content for name in CLASSES)  # it is `training/` or `validation/` itself
@@ -59,6 +59,7 @@ def read(root: Path, only: Path | None = None) -> FrameTable:
 
     roles = {name: "normal" if name == "Normal" else "lesion" for name in CLASSES}
     rows = with_kvasir_ids(pd.concat(parts, ignore_index=True))
+    rows["judged"] = same_tuple(CLASSES, len(rows))
     return frame_table(root, rows, "Capsule Vision 2024", notes + locate.notes, images, roles=roles)
 
 
@@ -80,7 +81,7 @@ def _rows_by_class(file: Path, role: str, locate: Locator, root_is_part: bool, n
 
 
 def sheets(root: Path) -> dict[str, Path]:
-    """Return the sheets of labels under "train" and "test". Each lies in its part's folder, or else in `root`."""
+    """Return the sheets of labels under "train" and "val". Each lies in its part's folder, or else in `root`."""
     content = entries(root)
     found = {}
     for part, role in _PARTS.items():

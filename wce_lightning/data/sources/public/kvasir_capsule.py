@@ -16,25 +16,20 @@ _COLUMNS = ("filename", "video_id", "finding_class")
 
 
 def matches(root: Path) -> bool:
+    """Return whether `root` holds Kvasir-Capsule's `metadata.csv`."""
     metadata = entries(root).get("metadata.csv")
     return metadata is not None and has_columns(metadata, _COLUMNS)
 
 
 def read(root: Path) -> FrameTable:
-    """Labels come from `metadata.csv` alone: the folders and the split files spell them otherwise."""
+    """Read the frames with the labels of `metadata.csv`. The folders and the split files spell them otherwise."""
     content = entries(root)
     sheet = read_sheet(content["metadata.csv"], _COLUMNS)
     folder = content.get("labelled_images") or content.get("labeled_images")
     images = [f"{folder.name}/{image}" for image in find_files(folder)] if folder else []
     on_disk = {image.rpartition("/")[2]: image for image in images}
-    expected: dict[str, str] = {}
-    for name, label in zip(sheet["filename"], sheet["finding_class"], strict=True):
-        expected.setdefault(name, f"labelled_images/{re.sub('[^a-z]+', '_', label.lower())}/{name}")
-    folds: dict[str, str] = {}
-    halves = content | entries(content.get("official_splits", root))
-    for fold in "01":
-        if half := halves.get(f"split_{fold}.csv"):
-            folds |= dict.fromkeys(read_sheet(half, ("filename", "label"))["filename"], fold)
+    expected = _expected_paths(sheet)
+    folds = _official_folds(root)
     rows = pd.DataFrame(
         {
             "path": sheet["filename"].map(expected | on_disk),
@@ -43,14 +38,44 @@ def read(root: Path) -> FrameTable:
         }
     )
     rows = with_kvasir_ids(rows).assign(video=sheet["video_id"])
-    strays = [image for name, image in on_disk.items() if name not in expected]
-    landmarks = set(
-        sheet["finding_class"][sheet["finding_category"] == "Anatomy"] if "finding_category" in sheet else ()
-    )
-    roles = {name: "landmark" if name in landmarks else role_by_name(name) for name in sheet["finding_class"].unique()}
+
     notes = []
-    if unused := [key for key in sheet if key not in (*_COLUMNS, "frame_number", "finding_category")]:
+    unused = [key for key in sheet if key not in (*_COLUMNS, "frame_number", "finding_category")]
+    if unused:
         notes.append(f"Not used in metadata.csv: {first_few(unused, 100)}.")
-    if unknown := [name for name in folds if name not in expected]:
+    unknown = [name for name in folds if name not in expected]
+    if unknown:
         notes.append(f"{len(unknown):,} frames of the split files are not in metadata.csv: {first_few(unknown, 3)}.")
-    return frame_table(root, rows, "Kvasir-Capsule", notes, strays, roles=roles)
+    strays = [image for name, image in on_disk.items() if name not in expected]
+    return frame_table(root, rows, "Kvasir-Capsule", notes, strays, roles=_roles(sheet))
+
+
+def _expected_paths(sheet: pd.DataFrame) -> dict[str, str]:
+    """Return where the download keeps each file, so that the labels can be audited without the frames."""
+    paths: dict[str, str] = {}
+    for name, label in zip(sheet["filename"], sheet["finding_class"], strict=True):
+        class_folder = re.sub("[^a-z]+", "_", label.lower())
+        paths.setdefault(name, f"labelled_images/{class_folder}/{name}")
+    return paths
+
+
+def _official_folds(root: Path) -> dict[str, str]:
+    """Return the fold of each file that `split_0.csv` or `split_1.csv` lists."""
+    content = entries(root)
+    content = content | entries(content.get("official_splits", root))
+    folds: dict[str, str] = {}
+    for fold in ("0", "1"):
+        half = content.get(f"split_{fold}.csv")
+        if half:
+            names = read_sheet(half, ("filename", "label"))["filename"]
+            folds |= dict.fromkeys(names, fold)
+    return folds
+
+
+def _roles(sheet: pd.DataFrame) -> dict[str, str]:
+    """Return each class's role. The makers file the landmarks under the category Anatomy."""
+    roles = {name: role_by_name(name) for name in sheet["finding_class"].unique()}
+    if "finding_category" in sheet:
+        landmarks = sheet["finding_class"][sheet["finding_category"] == "Anatomy"]
+        roles |= dict.fromkeys(landmarks, "landmark")
+    return roles
