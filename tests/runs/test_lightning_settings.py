@@ -10,13 +10,16 @@ from pytorch_lightning.plugins.precision import MixedPrecision
 from tests.helpers import fit, read_csv
 from tests.training.bare import FORMAT_1, SMALL, module, trainer
 from wce_lightning.calibration import Calibration
+from wce_lightning.data.frames.identity import frame_id
 from wce_lightning.inference.checkpoint import load_model, read_checkpoint
 from wce_lightning.training.optimizers import Optimizer
 from wce_lightning.training.tasks import CrossEntropy, OneStage, Triplet
 
 
 def gallery_error(model, data):
-    frames = np.stack([model.preprocessing.load(f"{data.root}/{name}") for name in model.gallery.names])
+    table = data.fold.frames
+    files = dict(zip(map(frame_id, table["digest"].tolist()), table["file"], strict=True))
+    frames = np.stack([model.preprocessing.load(files[one]) for one in model.gallery.ids])
     with torch.no_grad():
         return float((model.network(torch.from_numpy(frames)).embeddings - model.gallery.embeddings).norm(dim=1).max())
 

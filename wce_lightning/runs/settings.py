@@ -167,7 +167,7 @@ class FitSettings(LightningCLI):
 
     def _add(self, layer: Layer, given: Namespace) -> Namespace:
         if isinstance(layer, Flags):  # the parser would print the settings before it has all of them
-            layer = Flags([word for word in layer.words if word != "--print_config"])
+            layer = Flags([word for word in layer.words if not word.startswith("--print_config")])
         with explained(self.parser, lambda setting: layer.file, tasks.__all__):
             return layer.added_to(given, self.parser)
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pytorch_lightning.loggers import WandbLogger
-from pytorch_lightning.utilities import rank_zero_only
 
 from wce_lightning.console import note
 from wce_lightning.errors import InputError
 from wce_lightning.evaluation.frames.scores import Scores
 from wce_lightning.runs.changes import flatten
 from wce_lightning.storage.files import read_json, write_json
+from wce_lightning.training.gathering import is_first_rank
 
 PRETRAINING = "pretrain"  # starts the keys of a fold's first stage
 _IDENTITY = ".wandb.json"
@@ -113,7 +113,7 @@ class RunLogger(WandbLogger):
     @contextmanager
     def running(self) -> Iterator[None]:
         """Open the W&B run for the length of the block, on the first rank, unless it is open already."""
-        if self._experiment is not None or rank_zero_only.rank:
+        if self._experiment is not None or not is_first_rank():
             yield
             return
         run = self._start()
