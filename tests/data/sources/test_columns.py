@@ -106,7 +106,9 @@ def test_a_list_of_labels_is_no_new_class(read):
         ("ulcer", ("ulcer",), ("polyp",)),
     ]
     assert "1 frames have several labels" in notes and "experiments/multilabel.yaml" in notes
-    assert "'ulcer+Bubbles' is read as one class" in notes
+    assert rows[4] == ("ulcer", ("ulcer", "Bubbles"), ()) and "several labels: 'ulcer+Bubbles'" in notes
+    rows, notes = read('path,label\n1.png,ulcer\n2.png,"ulcer, large"\n', "label")
+    assert rows == [("ulcer",), ("ulcer, large",)] and "'ulcer, large' is read as one class" in notes
 
 
 def test_one_hot_columns(read):

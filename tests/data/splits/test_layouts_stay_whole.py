@@ -29,6 +29,7 @@ FOLDERS = [
     "{label}/2021-0{visit}-14/{id}",
     "{label}/{id}_{label}",
     "{part}/{label}/{id}",
+    "{id}/{label}",
 ]
 
 
@@ -73,7 +74,7 @@ def test_no_patient_crosses_a_default_split(tmp_path, layout):
         frames = make_fold(read_frames(roots), SplitPlan(seed=seed), rng.randint(1, 5)).frames
         roles = frames.groupby(frames["file"].map(patient_of))["role"]
         assert len(roles) == frames["group"].nunique() == 12 and (roles.nunique() == 1).all(), seed
-        assert set(frames["role"]) == {"train", "val", "test"}
+        assert set(frames["role"]) == {"train", "val", "test"} and set(frames["label"]) == {"normal", "ulcer"}
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_a_run_with_copies_and_a_test_folder_keeps_its_very_frames(tmp_path):
     data = module(tmp_path, split="grouped")
     assert len(data.fold.frames) == 24 and len(data.fold.rows("")) == 8
     data.continue_split(origin)
-    assert data.fold.fingerprints == origin.fingerprints
+    assert data.fold.fingerprints == origin.fingerprints and data.fold.description == origin.description
     assert len(read_as_trained(data.origin().settings).frames) == 25 and not data.origin().settings[CLEANED]
 
 

@@ -5,6 +5,7 @@ manifest. The readers report those rows as they find them, and this step settles
 """
 
 import os
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,7 @@ from wce_lightning.text import counted
 from wce_lightning.vocabulary import is_untagged, match_name, plain_name, role_by_name
 
 _MOST_OPENED = 200_000  # frames; in larger data, a frame is known by its path alone
+_SEPARATOR = re.compile(r"[,|+&/\n]| and ")
 _LISTS = ("labels", "unknown", "judged")
 _PLACE = {"patient": "", "video": "", "frame": -1, "fold": "", "mask": "", "section": ""}  # and what marks a gap
 
@@ -34,7 +36,9 @@ def cleaned(table: FrameTable, named: Collection[str] = ()) -> FrameTable:
     if table.settled:
         return table
     notes = list(table.notes)
-    frames = _without_untagged(table.frames, [str(name) for name in named], notes)
+    named = [str(name) for name in named]
+    frames = _without_untagged(table.frames, named, notes)
+    frames = _with_lists_split(frames, [*named, *table.roles], notes)
     frames = _with_one_spelling(frames, table.joined, notes)
     frames = _with_each_frame_once(frames, table, notes)
     return replace(table, frames=frames.reset_index(drop=True), notes=tuple(notes), settled=True)
@@ -51,6 +55,38 @@ def _without_untagged(frames: pd.DataFrame, named: list[str], notes: list[str]) 
     notes.append(f"Untagged, and so left out: {counted(left_out.sum(), 'frame')} of {first_few(sorted(untagged))}.")
     label = frames["label"].mask(affected, rest.map(lambda labels: labels[0] if labels else ""))
     return frames.assign(label=label, labels=rest)[~left_out]
+
+
+def _with_lists_split(frames: pd.DataFrame, named: list[str], notes: list[str]) -> pd.DataFrame:
+    """Read a label such as `ulcer, polyp` as two, if each of its parts is also a label by itself."""
+    names = sorted({name for labels in frames["labels"].unique() for name in labels})
+    lists = {}
+    doubtful = []
+    for name in names:
+        parts = [part.strip(" []'\"") for part in _SEPARATOR.split(name)]
+        if len(parts) < 2 or match_name(name, named):
+            continue
+        labels = [label for label in (match_name(part, names) for part in parts) if label]
+        if len(labels) == len(parts):
+            lists[name] = labels
+        elif labels:
+            doubtful.append(name)
+    if doubtful:
+        notes.append(
+            f"Warning: {first_few(map(repr, doubtful))} is read as one class, since a part of it is no label by "
+            "itself. If it means several labels, put ; between them."
+        )
+    if not lists:
+        return frames
+    order = rarest_first(frames["label"])
+
+    def split(labels: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(part for name in labels for part in lists.get(name, [name])))
+
+    rarest = {name: next((one for one in order if one in parts), parts[0]) for name, parts in lists.items()}
+    notes.append(f"Read as several labels: {first_few(map(repr, lists))}.")
+    notes.append(several_labels_note(int(frames["label"].isin(lists).sum())))
+    return frames.assign(label=frames["label"].replace(rarest), labels=frames["labels"].map(split))
 
 
 def _with_one_spelling(frames: pd.DataFrame, joined: bool, notes: list[str]) -> pd.DataFrame:
@@ -97,7 +133,9 @@ def _with_each_frame_once(frames: pd.DataFrame, table: FrameTable, notes: list[s
     authority = _authority(pd.unique(sets), table.layout)
     columns = {name: frames[name].tolist() for name in ("path", "label", *_LISTS, *_PLACE)}
     dropped: set[int] = set()
-    refiled, relisted, corrected = [], [], []
+    refiled: list[str] = []
+    relisted: list[str] = []
+    corrected: list[str] = []
     for rows in repeated:
         first_in_set = {}
         for name in dict.fromkeys(sets[rows]):

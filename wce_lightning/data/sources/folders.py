@@ -11,11 +11,12 @@ import pandas as pd
 
 from wce_lightning.data.frames.images import find_files, is_image
 from wce_lightning.data.sources.file_names import with_kvasir_ids
+from wce_lightning.data.sources.ids import patient_named
 from wce_lightning.data.sources.masks import in_mask_folder, pair_masks
 from wce_lightning.data.table import FrameTable, frame_table, note_unused, part_named
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import composed, readable
-from wce_lightning.vocabulary import is_untagged
+from wce_lightning.vocabulary import is_untagged, role_by_name
 
 _RESULTS = ("/run.json", "/findings.json")  # mark a run or a scan, whose pictures are no class
 _KNOWN_SETS = {
@@ -81,7 +82,18 @@ def _class_folders(root: Path, frames: Iterable[str], has_splits: bool, notes: l
     if folders_of and all(folders[0].lower() == "images" for folders in folders_of.values()):
         below_images = {frame: folders[1] for frame, folders in folders_of.items() if len(folders) > 1}
         return below_images or dict.fromkeys(folders_of, _only_class(root, notes))
-    return {frame: folders[0] for frame, folders in folders_of.items()}
+    depth = 1 if _classes_lie_deeper({tuple(folders[:2]) for folders in folders_of.values()}) else 0
+    return {frame: folders[depth] for frame, folders in folders_of.items()}
+
+
+def _classes_lie_deeper(places: set[tuple[str, ...]]) -> bool:
+    """Return whether the top folders are patients or sources, each with class folders of its own."""
+    tops = {place[0] for place in places}
+    if any(len(place) < 2 for place in places) or any(role_by_name(top) == "normal" for top in tops):
+        return False
+    with_normal_class = {top for top, inner in places if role_by_name(inner) == "normal"}
+    has_classes = len({inner for _, inner in places}) > 1
+    return has_classes and (len(with_normal_class) > 1 or all(map(patient_named, tops)))
 
 
 def _only_class(root: Path, notes: list[str]) -> str:

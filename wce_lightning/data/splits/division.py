@@ -36,8 +36,8 @@ def divide(frames: pd.DataFrame, groups: Groups, plan: SplitPlan, pairs_across: 
     away are left out. Where that would cost too much, or the data has only folds, it makes a grouped split.
     """
     if plan.kind == "official":
-        folds = assign_folds(frames, groups, plan)
-        return Division(folds, plan, _on_official_split(frames, folds, plan))
+        official = assign_folds(frames, groups, plan)
+        return Division(official, plan, _on_official_split(frames, official, plan))
     if plan.kind != "auto":
         return _fresh(frames, groups, plan)
     grouped = replace(plan, kind="grouped")

@@ -33,8 +33,10 @@ from wce_lightning.storage.files import atomic, digest
 from wce_lightning.storage.private import private_folder
 from wce_lightning.vocabulary import words_of
 
-_VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".mpg", ".mpeg", ".m2v", ".vob")
-_VIDEOS += (".ts", ".mts", ".m2ts", ".3gp")
+_VIDEOS = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".asf"),
+    *(".mpg", ".mpeg", ".m2v", ".vob", ".ts", ".mts", ".m2ts"),
+)
 _THUMBNAILS = "thumbnails.npy"  # of all distinct frames; written last, so it marks a video's stills as complete
 
 

@@ -89,7 +89,7 @@ class SplitFrames(LightningDataModule):
             groups = {role: earlier.group_names(role, recorded_groups(fold.frames)) for role in held_out}
             exact = fold.as_before(held_out, groups, earlier.seen.numpy())
             fold = exact if exact.fingerprints == wanted else fold.as_before(held_out, groups)
-        self.fold = self._completed(fold)
+        self.fold = self._completed(replace(fold, split=earlier.split))
         self._caches = {}
         for derived in ("rows", "frames", "labels"):
             vars(self).pop(derived, None)

@@ -53,7 +53,6 @@ def from_names(cells: pd.Series, notes: list[str]) -> pd.DataFrame:
     for cell, names in parts.items():
         labels[cell] = spelt([name for name in names if name not in doubted])
         unknown[cell] = spelt([doubted[name] for name in names if name in doubted])
-    _warn_of_joined_classes(labels, notes)
     return pd.DataFrame({"labels": cells.map(labels.get), "unknown": cells.map(unknown.get)}, dtype=object)
 
 
@@ -121,19 +120,3 @@ def _marks(file: Path, cells: pd.Series, header: str, counts: bool) -> pd.Series
             'with --data.columns, as in {"label": "ulcer;polyp"}.'
         )
     return marks
-
-
-def _warn_of_joined_classes(labels: dict[str, tuple[str, ...]], notes: list[str]) -> None:
-    """Warn of cells such as `ulcer, polyp`, which look like a list but have another separator."""
-    classes = {name.casefold() for names in labels.values() for name in names}
-    joined = [cell for cell in labels if ";" not in cell and _joins_classes(cell, classes)]
-    if joined:
-        notes.append(
-            f"Warning: {first_few(map(repr, joined))} is read as one class. If it means several labels, put ; between "
-            "them, and use experiments/multilabel.yaml to learn them all."
-        )
-
-
-def _joins_classes(cell: str, classes: set[str]) -> bool:
-    parts = [part.strip(" []'\"").casefold() for part in re.split(r"[,|+&/\n]| and ", cell)]
-    return len(parts) > 1 and any(part in classes for part in parts)
