@@ -6,7 +6,7 @@ from typing import Any
 
 from wce_lightning.quiet import libraries_quiet
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # These libraries call home unless told not to before they are imported.
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")

@@ -4,12 +4,12 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+import wce_lightning
 from tests.helpers import fit, picture, read_csv, read_json, refused, save, wce
 from tests.untrained import cross_validation, untrained
 from wce_lightning.data.sources.public.capsule_vision import CLASSES
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.operating_point import OperatingCurve
-from wce_lightning.runs import testing
 
 
 def hospital(folder, **classes):
@@ -97,12 +97,14 @@ def test_a_capsule_vision_submission(runs, tmp_path):
 def test_new_frames_of_a_patient_that_the_model_knows_are_left_out_and_counted(runs, frames, tmp_path):
     split = read_csv(runs("ce") / "split.csv")
     trained, validated, tested = (split[split["role"] == role].iloc[0] for role in ("train", "val", "test"))
-    patients = [trained["group"].upper(), validated["group"], tested["group"], "new", "renamed"]
+    patients = [trained["group"].replace("p0", "P-"), validated["group"], tested["group"], "new", "renamed"]
     rows = [(save(tmp_path / f"{n}.png", picture(500 + n)), "normal", name) for n, name in enumerate(patients)]
     rows.append((frames / trained["path"], "normal", "renamed"))
     pd.DataFrame(rows, columns=["path", "label", "patient"]).to_csv(tmp_path / "m.csv", index=False)
     for new_patients, kept in ((False, patients[2:4]), (True, patients[:4])):
         out = tmp_path / str(new_patients)
-        _, scores = testing.test_run(runs("ce"), root=str(tmp_path / "m.csv"), new_patients=new_patients, out=out)
+        metrics = wce_lightning.test(
+            runs("ce"), "--data.root", tmp_path / "m.csv", data_new_patients=new_patients, out=out
+        )
         assert read_csv(out / "predictions.csv")["group"].tolist() == kept
-        assert scores.metrics["left_out"] == 6 - len(kept)
+        assert metrics["left_out"] == 6 - len(kept)

@@ -25,7 +25,7 @@ def test_a_run_hands_on_its_encoder_whitening_and_rows_of_the_same_class(frames,
     assert new.network.classifier.weight[:2].equal(old.network.classifier.weight[1:])
     assert not new.network.classifier.weight[2].any()
     assert all(map(torch.equal, old.network.encoder.parameters(), new.network.encoder.parameters()))
-    assert "Loaded all" in printed and "afresh for worms" in printed and "leaks" not in printed
+    assert "Loaded all" in printed and "afresh for worms" in printed and "left out" not in printed
     assert set(old.origin.seen.tolist()) < set(new.origin.seen.tolist())
 
 

@@ -3,7 +3,7 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
@@ -25,20 +25,27 @@ def as_paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
     return [Path(os.path.abspath(os.path.expanduser(path))) for path in several]
 
 
-def call_with(function: Callable[..., Any], args: Sequence[str]) -> Any:
-    """Run `function` as a command: keyword-only parameters are flags, and its docstring is the help."""
+def call_with(function: Callable[..., Any], args: Sequence[str], given: Mapping[str, Any] | None = None) -> Any:
+    """Run `function` as a command: keyword-only parameters are flags, and its docstring is the help.
+
+    `given` has values for its parameters. Those that are not their defaults win over `args`.
+    """
     doc = docstring_parser.parse(function.__doc__ or "")
     helps = {param.arg_name: param.description for param in doc.params}
     parser = ArgumentParser(
         prog=f"wce {function.__name__}", description=doc.short_description, parser_mode=MODE, **PARSER_OPTIONS
     )
-    keys = {}
-    for name, parameter in inspect.signature(function).parameters.items():
+    keys, parameters = {}, inspect.signature(function).parameters
+    for name, parameter in parameters.items():
         if parameter.kind is not parameter.VAR_POSITIONAL:  # which takes such words from Python
             keys[name] = _add_argument(parser, parameter, helps[name])
     with explained(parser):
         values = parser.parse_args(with_names_as_text(args))
-    return function(**{name: values.get(key) for name, key in keys.items()})
+    arguments = {name: values.get(key) for name, key in keys.items()}
+    for name, value in (given or {}).items():
+        if parameters[name].kind is inspect.Parameter.KEYWORD_ONLY and value != parameters[name].default:
+            arguments[name] = value
+    return function(**arguments)
 
 
 def _add_argument(parser: ArgumentParser, parameter: inspect.Parameter, text: str | None) -> str:

@@ -18,6 +18,7 @@ def test(
     data_label_map: dict[str, str | None] | None = None,
     data_roles: dict[str, str] | None = None,
     data_columns: dict[str, str | None] | None = None,
+    data_new_patients: bool = False,
     data_batch_size: int | None = None,
     sensitivity: float | None = None,
     threshold: float | None = None,
@@ -33,11 +34,12 @@ def test(
 
     Args:
         run: A run folder, a checkpoint, or the folder of `wce cv` as an ensemble.
-        words: From Python, the words of a command line in place of the other arguments.
+        words: From Python, the words of a command line that follow the run. The other arguments win over them.
         data_root: Where the run's data now is, or other data to test on.
         data_label_map: Renames the classes of other data, or drops those mapped to null.
         data_roles: What classes mean, such as {"pylorus": "landmark"}. One that nobody knows counts as a lesion.
         data_columns: The headers of other data's table, such as {"patient": "Subject No"}.
+        data_new_patients: The data's patients are other people than the model's, even where their ids are the same.
         data_batch_size: Frames in a batch. Lower it if memory runs out.
         sensitivity: Flag frames at the threshold for this share of lesions. By default, 0.95.
         threshold: Flag frames from this lesion score instead.
@@ -53,13 +55,14 @@ def test(
         The content of `metrics.json`.
     """
     if words:
-        return dict(call_with(test, [str(word) for word in (run, *words)]))
+        return dict(call_with(test, [str(word) for word in (run, *words)], locals()))
     folder, scores = test_run(
         run,
         root=data_root,
         label_map=data_label_map,
         columns=data_columns,
         roles=data_roles,
+        new_patients=data_new_patients,
         sensitivity=sensitivity,
         threshold=threshold,
         device=device,

@@ -19,7 +19,7 @@ def validate(
 
     Args:
         run: A run folder or a checkpoint.
-        words: From Python, the words of a command line in place of the other arguments.
+        words: From Python, the words of a command line that follow the run. The other arguments win over them.
         data_root: Where the run's data now is.
         data_batch_size: Frames in a batch. Lower it if memory runs out.
         device: auto, cpu, cuda, cuda:N or mps.
@@ -28,7 +28,7 @@ def validate(
         The scores, as `metrics.json` would hold them.
     """
     if words:
-        return dict(call_with(validate, [str(word) for word in (run, *words)]))
+        return dict(call_with(validate, [str(word) for word in (run, *words)], locals()))
     scores = validate_run(run, root=data_root, device=device, batch_size=data_batch_size)
     print(f"Validation frames of {summary_text(scores)}")
     return scores.metrics

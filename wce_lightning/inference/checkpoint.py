@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from wce_lightning.calibration import Calibration
+from wce_lightning.classes import Classes
 from wce_lightning.errors import InputError
 from wce_lightning.inference.ensembles.averaging import MEMBER_PREFIX, joined
 from wce_lightning.inference.ensembles.members import is_ensemble, member_runs, pooled_calibration
@@ -118,6 +119,13 @@ def load_origin(model: str | Path) -> Origin:
         if "members" in record:
             return Origin.joined([Origin(**member["origin"]) for member in record["members"]])
         return Origin(**record["origin"])
+
+
+def load_classes(run: str | Path) -> Classes:
+    """Return the classes of a single run, without building its network."""
+    record = read_checkpoint(run)["wce"]
+    with _as_written(run):
+        return Classes.from_record(record["classes"])
 
 
 def load_augmentor(model: str | Path) -> SaliencyAugmentor | None:

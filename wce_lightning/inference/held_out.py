@@ -197,7 +197,8 @@ def _own(
     rows = pd.Index(frames["key"]).get_indexer(keys)
     if lost := int((rows < 0).sum()):
         raise InputError(
-            f"{lost:,} of the run's {len(keys):,} {role} frames were removed, edited or relabelled. "
+            f"{lost:,} of the run's {len(keys):,} {role} frames were removed, edited or relabelled, "
+            "or this version reads their table differently. "
             "Restore them, or name the data with --data.root to score it as other data."
         )
     others = frames[~frames["key"].isin(np.concatenate(list(origin.held_out.values())))]

@@ -6,7 +6,7 @@ from typing import Any
 from wce_lightning.arguments.config_text import NAMES
 from wce_lightning.storage.migrations.settings import released_defaults
 
-CHANGED_DATA = "the data (a frame or label was added, removed or edited)"
+CHANGED_DATA = "the data (a frame or label was added, removed or edited, or this version reads its table differently)"
 # These change where or how fast a run goes, not what it computes. Fingerprints guard the data.
 _FREE_TO_CHANGE = (
     "wandb.",

@@ -72,9 +72,9 @@ def run_fold(out: CvFolder, fold: int) -> None:
         if logger:
             stack.enter_context(logger.running())
         if probe:
-            _train_stage(out.pretraining(fold), config, fold, logger, PRETRAINING)
+            _train_stage(out, out.pretraining(fold), config, fold, logger, PRETRAINING)
             probe["model"]["init_args"]["encoder"] = str(out.pretraining(fold))
-        _train_stage(run, probe or config, fold, logger)
+        _train_stage(out, run, probe or config, fold, logger)
         if not is_first_rank():
             return
         # A fold that trained in small batches for lack of memory is tested in small ones too.
@@ -89,12 +89,15 @@ def run_fold(out: CvFolder, fold: int) -> None:
     note(f"Fold {fold}: {accuracy}{metrics['frames']:,} test frames.")
 
 
-def _train_stage(run: RunFolder, config: dict[str, Any], fold: int, logger: RunLogger | None, prefix: str = "") -> None:
+def _train_stage(
+    out: CvFolder, run: RunFolder, config: dict[str, Any], fold: int, logger: RunLogger | None, prefix: str = ""
+) -> None:
     if logger:
         logger.set_stage(prefix)
     if not run.is_trained:
         place = Values({"data": {"fold": fold}, "out": str(run), "resume": True})
-        train(FitSettings([Values(config, is_config=True), place], command="cv"), logger=logger)
+        settings = FitSettings([Values(config, is_config=True), place], command="cv")
+        train(settings, logger=logger, sibling=out.any_checkpoint())
 
 
 def _why_killed(fold: int, number: int) -> str:

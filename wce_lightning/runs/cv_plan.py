@@ -107,6 +107,7 @@ def make_plan(
             f"The split has no fold {first_few(sorted(unknown))}. Its folds are {first_few(plan.folds, 20)}."
         )
     if not stored:
+        settings.datamodule.require_clear_roles()
         settings.model.initialise()  # the weights may not be there to be had
     return plan
 

@@ -2,10 +2,11 @@
 
 import time
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from wce_lightning.console import note
-from wce_lightning.inference.checkpoint import checkpoint_path, load_origin
+from wce_lightning.inference.checkpoint import checkpoint_path, load_classes, load_origin
 from wce_lightning.runs.borrowed_calibration import mismatch
 from wce_lightning.runs.callbacks.progress import Progress, ProgressBar, on_terminal
 from wce_lightning.runs.callbacks.recorder import Recorder
@@ -20,13 +21,16 @@ from wce_lightning.training.gathering import is_first_rank
 from wce_lightning.training.hardware import keep_freed_memory
 
 
-def train(settings: FitSettings, how_to_go_on: str = "", logger: RunLogger | None = None) -> RunFolder:
+def train(
+    settings: FitSettings, how_to_go_on: str = "", logger: RunLogger | None = None, sibling: Path | None = None
+) -> RunFolder:
     """Train a run, or continue it. Everything that can be refused is checked before its folder is made.
 
     Args:
         settings: What to train.
         how_to_go_on: What to tell a user who stops it.
         logger: The W&B run of a fold, which all its stages share. By default, the run has its own.
+        sibling: A checkpoint of the same cross-validation, whose classes' roles hold for this run too.
     """
     run, resume = settings.folder, settings.config.resume
     if is_first_rank():
@@ -43,6 +47,8 @@ def train(settings: FitSettings, how_to_go_on: str = "", logger: RunLogger | Non
     earlier = checkpoint or settings.encoder_run or getattr(task, "teacher", None)
     if earlier:
         data.continue_split(load_origin(earlier))
+    if roles_from := checkpoint or sibling:
+        data.keep_roles(load_classes(roles_from))
     if resume and run.record():
         refuse_changes(run, resolved, data.fold.fingerprints)
         reason = nothing_left(run, trainer) if checkpoint else None
@@ -112,7 +118,7 @@ def _start(run: RunFolder, settings: FitSettings, resolved: dict[str, Any], cont
     }
     run.write_record(record)  # first, since it is what marks the other files as this command's
     run.write_settings(resolved)
-    write_csv(run.split, fold.frames.loc[fold.frames["role"] != "", ["path", "label", "group", "role"]])
+    write_csv(run.split, fold.split_table())
     if settings.encoder_run:
         run.copy_pretraining(RunFolder(checkpoint_path(settings.encoder_run).parent))
     return record

@@ -42,8 +42,12 @@ def pseudonym(name: str) -> str:
 
 
 def recording_pseudonym(name: str) -> str:
-    """Return the pseudonym of an id, whatever its letter case and whichever joined set it came from."""
-    return pseudonym(folded(name.rpartition("/")[2]))
+    """Return the pseudonym of an id, the same for `P-07` and `p7` and whichever joined set it came from.
+
+    Checkpoints store these, so the spelling that is hashed must never change.
+    """
+    words = re.findall(r"[^\W\d_]+|\d+", folded(name.rpartition("/")[2]))
+    return pseudonym(" ".join(word.lstrip("0") or "0" for word in words) or name)
 
 
 def is_pseudonym(value: object) -> bool:

@@ -162,6 +162,10 @@ class CvFolder(_Folder):
         """Return the cross-validation of one seed."""
         return CvFolder(self.path / f"seed-{seed}")
 
+    def any_checkpoint(self) -> Path | None:
+        """Return the checkpoint of some fold, or None if no fold has one yet."""
+        return min([*self.path.glob(f"fold-*/{CHECKPOINT}"), *self.path.glob(f"pretrain/*/{CHECKPOINT}")], default=None)
+
     def plan(self) -> Record:
         """Return the content of `cv.json`. It is empty for a free folder, and a folder of other files is refused."""
         if not is_used(self.path):
