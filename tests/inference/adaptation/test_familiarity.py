@@ -8,9 +8,11 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 from tests.helpers import picture, save, wce
-from tests.untrained import batch, untrained
-from wce_lightning.data.phantom import write_phantom
+from tests.untrained import CLASSES, batch, untrained
+from wce_lightning.data.phantom import phantom_frame, write_phantom
+from wce_lightning.inference.adaptation import familiarity
 from wce_lightning.inference.adaptation.familiarity import fit_familiarity
+from wce_lightning.inference.adaptation.unfamiliar import MANY
 from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.inference.export import quantised, to_onnx
@@ -25,25 +27,40 @@ def familiar(model):
     return replace(model, familiarity=fit_familiarity(model.network, *batches))
 
 
-def test_strangeness_is_a_mahalanobis_distance_and_travels(tmp_path):
+def test_strangeness_is_a_mahalanobis_distance_and_travels(tmp_path, monkeypatch):
+    monkeypatch.setattr(familiarity, "_TINT", 0)  # so each training frame counts twice, as it is
     model = untrained(stages=3, rotations=4)
     familiar(model).save(tmp_path / "m.ckpt")
     maps = [model.network.encoder(to_images(torch.from_numpy(one)))[0].detach() for one in (TRAINING, VALIDATION)]
     training, validation = (np.hstack([one.mean((2, 3)), one.std((2, 3), correction=0)]).astype(float) for one in maps)
+    training = training.repeat(2, 0)
     spreads = training.std(0, ddof=1)
     covariance = np.cov(training.T) + 0.01 * np.diag(spreads.clip(0.1 * spreads.mean() + 1e-6) ** 2)
     covariance += 0.02**2 * np.mean(training**2) * np.eye(len(covariance))
     distances = cdist(validation, training.mean(0)[None], "mahalanobis", VI=np.linalg.inv(covariance))[:, 0]
-    outputs = TorchPredictor(load_model(tmp_path / "m.ckpt")).run(VALIDATION)
-    np.testing.assert_allclose(outputs.strangeness, distances / np.quantile(distances, 0.95), rtol=1e-2)
-    assert len(outputs) == 4 and TorchPredictor(model).run(VALIDATION).strangeness is None
+    stored = load_model(tmp_path / "m.ckpt")
+    outputs = TorchPredictor(stored).run(VALIDATION)
+    np.testing.assert_allclose(outputs.strangeness, distances / stored.familiarity["limit"], rtol=1e-2)
+    assert TorchPredictor(model).run(VALIDATION).strangeness is None
 
 
 @pytest.mark.parametrize("backbone", ["test_efficientnet", "test_vit"])
 def test_another_cameras_colours_are_unfamiliar(backbone):
     predictor = TorchPredictor(familiar(untrained(backbone)))
     assert (predictor.run(VALIDATION[..., ::-1].copy()).strangeness > 1).all()
-    assert (predictor.run(VALIDATION).strangeness > 1).sum() == 1
+    assert (predictor.run(VALIDATION).strangeness > 1).sum() <= 1
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_new_patients_of_the_same_camera_are_familiar_whichever_one_validates(seed):
+    rng, model = np.random.default_rng(seed), untrained(seed=seed)
+    patients = [np.stack([phantom_frame(CLASSES[n % 3], rng, 32, one)[0] for n in range(12)]) for one in range(24)]
+    training = [torch.from_numpy(frames) for frames in patients[1:9]]
+    state = fit_familiarity(model.network, training, [training[0]])  # no patient could be more familiar
+    predictor = TorchPredictor(replace(model, familiarity=state))
+    for frames in [patients[0], *patients[9:]]:
+        assert (predictor.run(frames).strangeness > 1).mean() < MANY
+        assert (predictor.run(frames[..., [1, 0, 2]].copy()).strangeness > 1).all()
 
 
 @pytest.mark.parametrize("rounding", ["half", pytest.param("int8", marks=pytest.mark.slow)])

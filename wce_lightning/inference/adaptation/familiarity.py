@@ -2,9 +2,13 @@
 
 It is the Mahalanobis distance of the first stage's channel means and spreads. Later stages have learnt to
 ignore such differences, so the distance to the gallery misses them.
+
+Patients differ too, and a new one must not pass for another camera. So the fit takes in small changes of tint, and
+the limit comes from frames whose whole kind was held out.
 """
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
@@ -21,6 +25,9 @@ _RIDGE = 0.01  # added to the correlations' eigenvalues, for the directions that
 # As a share of the statistics' size: twice what int8 moves them by. Without it, a model of very similar frames
 # finds those same frames unfamiliar in int8 or in half precision.
 _ROUNDING = 0.02
+_TINT = 0.16  # the share by which a patient's mucosa may be lighter or darker in each colour
+_MOST_SORTED = 4000  # frames, since sorting them into kinds compares every pair
+_KINDS = 8  # of training frames, each of which stands in for a new patient
 
 
 class Familiarity(nn.Module):
@@ -36,7 +43,7 @@ class Familiarity(nn.Module):
         self.register_buffer("projection", state["projection"].float() / state["limit"], persistent=False)
 
     def forward(self, statistics: Tensor) -> Tensor:
-        """Turn statistics `[B, S]` into a strangeness `[B]`, which is above 1 for 5% of the validation frames."""
+        """Turn statistics `[B, S]` into a strangeness `[B]`, which is above 1 for few frames of a new patient."""
         return ((statistics - self.centre) @ self.projection).square().sum(1).sqrt()
 
 
@@ -67,34 +74,60 @@ def fit_familiarity(
     """
     if not isinstance(network.encoder, Backbone):
         return None
-    training = _statistics(network, training_batches)
-    validation = _statistics(network, validation_batches)
-    if len(training) < _FEWEST_FRAMES:
+    training = _statistics(network, _with_tinted(training_batches))
+    if len(training) < 2 * _FEWEST_FRAMES:
         return None
-    # Frames are closer to a fit that they are part of, so the limit comes from others.
-    if len(validation) >= _FEWEST_FRAMES:
-        distances = Familiarity(_fitted(training))(validation)
-    else:
-        distances = _out_of_fold_distances(training)
-    limit = max(float(distances.quantile(FAMILIAR_SHARE)), 1e-6)
-    return _fitted(training) | {"limit": limit}
+    state = _fitted(training)
+    limit = _limit_for_new_patients(training.unflatten(0, (-1, 2)))
+    validation = _statistics(network, validation_batches)
+    if len(validation) >= _FEWEST_FRAMES:  # often of one patient, so they can only raise it
+        limit = max(limit, float(Familiarity(state)(validation).quantile(FAMILIAR_SHARE)))
+    return state | {"limit": max(limit, 1e-6)}
 
 
-def _out_of_fold_distances(statistics: Tensor) -> Tensor:
-    """Return the distances of each quarter of the frames from a fit to the other three quarters."""
-    parts = statistics.tensor_split(4)
-    distances = []
-    for number, part in enumerate(parts):
-        others = torch.cat([*parts[:number], *parts[number + 1 :]])
-        distances.append(Familiarity(_fitted(others))(part))
-    return torch.cat(distances)
+def _with_tinted(batches: Iterable[Any]) -> Iterator[Tensor]:
+    """Yield batches in which each frame is followed by a copy in a slightly different tint."""
+    generator = torch.Generator().manual_seed(0)
+    for batch in batches:
+        frames = _frames_of(batch)
+        gains = 1 + _TINT * (2 * torch.rand(len(frames), 1, 1, 3, generator=generator) - 1)
+        tinted = (frames * gains.to(frames.device)).round().clamp(max=255).to(frames.dtype)
+        yield from torch.stack([frames, tinted], 1).flatten(0, 1).split(len(frames))
+
+
+def _limit_for_new_patients(pairs: Tensor) -> float:
+    """Return the distance that a new patient's frames keep within, from statistics `[frames, plain or tinted, S]`.
+
+    Frames are closer to a fit that holds their patient, and many sets name no patients. So the frames are sorted into
+    kinds by their looks, and each kind is measured against a fit to the others. The oddest kinds do not count:
+    a lesion that looks like nothing else would set a limit that no camera reaches.
+    """
+    from sklearn.cluster import AgglomerativeClustering  # it takes a second to import, and only training needs it
+
+    pairs = pairs[:: math.ceil(len(pairs) / _MOST_SORTED)]
+    plain = pairs[:, 0]
+    standard = (plain - plain.mean(0)) / _spreads(plain)
+    kinds = torch.from_numpy(AgglomerativeClustering(_KINDS).fit_predict(standard.numpy()))
+    limits = []
+    for kind in kinds.unique():
+        others = pairs[kinds != kind].flatten(0, 1)
+        limits.append(Familiarity(_fitted(others))(plain[kinds == kind]).quantile(FAMILIAR_SHARE))
+    return float(torch.stack(limits).quantile(0.7))
+
+
+def _spreads(statistics: Tensor) -> Tensor:
+    spreads = statistics.std(0)
+    return spreads.clamp(min=0.1 * float(spreads.mean()) + 1e-6)  # a dead channel has none
+
+
+def _frames_of(batch: Any) -> Tensor:
+    return batch if isinstance(batch, Tensor) else batch[0]
 
 
 def _fitted(statistics: Tensor) -> dict[str, Any]:
     """Return the centre of the statistics and the projection that whitens them, with a limit of 1."""
     values = statistics.double()
-    spreads = values.std(0)
-    spreads = spreads.clamp(min=0.1 * float(spreads.mean()) + 1e-6)  # a dead channel has none
+    spreads = _spreads(values)
     rounding = _ROUNDING**2 * values.square().mean() / spreads**2
     variances, axes = torch.linalg.eigh((values / spreads).T.cov() + rounding.diag())
     projection = axes * (variances.clamp(min=0) + _RIDGE).rsqrt() / spreads[:, None]
@@ -119,7 +152,7 @@ def _statistics(network: Network, batches: Iterable[Any]) -> Tensor:
     network.training = True  # its layers stay in eval mode, and it takes only one view of each frame
     try:
         for batch in batches:
-            frames = (batch if isinstance(batch, Tensor) else batch[0]).to(device)
+            frames = _frames_of(batch).to(device)
             with (
                 torch.autocast(device.type, enabled=False),
                 first_stage_statistics(network, len(frames)) as found,
