@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import cv2
 import numpy as np
 
 from tests.helpers import picture, save
@@ -75,6 +76,19 @@ def write_frames(folder, frames, first=0, step=1, suffix="png"):
     return folder
 
 
+def on_canvas(frame, kind, clock=0):
+    """A frame of 96 px at left 22 and top 30 of an export of 240 x 160."""
+    canvas = np.full((160, 240, 3), 255 if kind == "white" else 0, np.uint8)
+    if kind == "panel":
+        canvas[:, 118:] = (20, 40, 150)
+    if kind == "shaded":
+        canvas[:] = np.linspace((220, 120, 30), (30, 90, 40), 240)
+    if kind != "black":
+        cv2.putText(canvas, f"Name {clock}", (130, 40), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (250, 250, 0))
+    canvas[30:126, 22:118] = frame
+    return canvas
+
+
 def finding(start, end, label="ulcer", score=0.9, best_frame=None, **others):
     """`others` gives further classes their best frames."""
     bests = {label: (start + end) // 2 if best_frame is None else best_frame} | others
@@ -96,7 +110,7 @@ def result_of(frames, findings, rule, **fields):
     columns = {"time": np.nan, "repeat": False, "lesion_score": 0.0, "strangeness": np.nan}
     columns |= {f"p_{name}": 0.0 for name in rule.classes}
     frames = frames.assign(**{name: value for name, value in columns.items() if name not in frames})
-    reading = Reading(Source("exam", 1, 1, 0, "d"), len(frames), len(frames))
+    reading = Reading("exam", Source("exam", 1, 1, 0, "d"), len(frames), len(frames))
     fields = {"study": "exam", "model": "m", "reading": reading, "trust": Trust()} | fields
     return ScanResult(rule=rule, findings=findings, frames=frames, **fields)
 

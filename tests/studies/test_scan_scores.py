@@ -1,5 +1,6 @@
 """Scoring a scan against labels."""
 
+import shutil
 from itertools import groupby
 from pathlib import Path
 
@@ -100,6 +101,41 @@ def test_a_model_that_is_right_about_galar_scores_1(monkeypatch):
     events = read_json(Path("out/events.json"))["videos"][0]["events"]
     assert {name for event in events for name in event["label"]} == set(marks.columns[marks.any()]) - {"bubbles"}
     assert "labels study 61" in refused("scan", "model", write_frames(Path("7"), 2), "--labels", root, "--out", "out")
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_events_are_counted_by_the_label_files_index(monkeypatch, labelled):
+    root = write_galar(Path("galar"), (61,), 80, 32)
+    file = root / "Galar_labels_and_metadata" / "Labels" / "61.csv"
+    table = pd.read_csv(file).assign(index=np.append(np.arange(7, 47), np.arange(60, 100)))
+    table.to_csv(file, index=False)
+    marks = table.drop(columns=["index", "section", "frame"])
+    use(monkeypatch, Scripted(dict(marks.items()), independent=7))
+    study = shutil.move(root / "61", "61") if labelled else root / "61"
+    wce("scan", "model", study, "--out", "out", *(["--labels", root] if labelled else []))
+    if labelled:
+        scored = read_json(Path("out/61/scores.json"))
+        assert (scored["map_95"], scored["events_counted_by"]) == (1, "index")
+    shown = [frozenset(marks.columns[row > 0]) - {"bubbles"} for row in marks.to_numpy()]
+    pieces = [(labels, list(rows)) for labels, rows in groupby(range(80), shown.__getitem__)]
+    truth = sorted(
+        (table["index"][rows[0]], table["index"][rows[-1]], name) for names, rows in pieces for name in names
+    )
+    for later in ([study, "--threshold", 0.4], [write_frames(Path("other"), 2)]):  # neither names the labels
+        wce("scan", "model", *later, "--out", "out")
+        events = read_json(Path("out/events.json"))["videos"][0]["events"]
+        assert sorted((one["start"], one["end"], *one["label"]) for one in events) == truth
+
+
+def test_events_are_counted_by_file_number_where_the_labels_are():
+    write_frames(Path("study"), planted()[:24], first=100, step=5)
+    label(135, 200, 205)
+    wce(*SCAN)
+    events = read_json(Path("out/events.json"))["videos"][0]["events"]
+    assert sorted((one["start"], one["end"]) for one in events) == [(135, 135), (200, 205)]
+    label(7)
+    wce(*SCAN)
+    assert {one["start"] for one in read_json(Path("out/events.json"))["videos"][0]["events"]} == {7, 20}
 
 
 def test_only_the_top_100_frames_count_for_that_score():

@@ -8,22 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from wce_lightning.arguments import PathLike, as_paths, call_with
-from wce_lightning.console import note
-from wce_lightning.data.studies.study import open_study, study_name
+from wce_lightning.data.frames.canvas import Box
+from wce_lightning.data.studies.study import study_name
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.inference.predictor import Precision, Predictor
 from wce_lightning.names import composed
 from wce_lightning.reporting.scan.review import write_review
-from wce_lightning.storage.files import write_json
-from wce_lightning.storage.scan_folder import SCORES, ScanFolder, StudyFolder
+from wce_lightning.storage.scan_folder import ScanFolder
 from wce_lightning.studies.findings.events_file import write_events
 from wce_lightning.studies.findings.rule import Rule, scanned_classes
-from wce_lightning.studies.ground_truth.labels import Truth, read_labels
-from wce_lightning.studies.ground_truth.scores import Numbering, in_words, score_scan
-from wce_lightning.studies.result import ScanResult
-from wce_lightning.studies.scanning import Scanner
+from wce_lightning.studies.ground_truth.labelling import count_as_galar_does, score_cameras
+from wce_lightning.studies.ground_truth.labels import read_labels
+from wce_lightning.studies.ground_truth.numbering import Numbering
+from wce_lightning.studies.ground_truth.scores import in_words
+from wce_lightning.studies.scanning import Scan, Scanner
 from wce_lightning.studies.scoring.workers import scan_at_once, scan_in_turn
 from wce_lightning.studies.summary import print_scan
+
+_SMALLEST_BOX = 16
 
 
 def scan(
@@ -36,6 +38,7 @@ def scan(
     sensitivity: float | None = None,
     gap: int | None = None,
     capture_rate: float | None = None,
+    box: Sequence[int] | None = None,
     labels: PathLike | None = None,
     numbering: Numbering | None = None,
     device: str = "auto",
@@ -55,6 +58,8 @@ def scan(
         gap: Join flagged frames with at most this many between them, and write events for each label. By default 3
             for a model with several labels a frame; other models join nothing.
         capture_rate: The frames that the capsule took in a second. It gives transit times.
+        box: The picture's left, top, width and height in pixels, as a player shows the frame. Give four more for a
+            second camera. By default, it is found in each study.
         labels: A table of frame and label, and of video for several studies, or Galar's labels, to score against.
         numbering: Whether those frames are positions from 0, or the numbers in the files' names.
         device: auto, cpu, cuda, cuda:N or mps. Several, as in cuda:0,cuda:1, share the studies.
@@ -63,7 +68,7 @@ def scan(
         overwrite: Scan finished studies again, and replace the scan of another model or study.
 
     Returns:
-        The content of each study's `findings.json`, by the study's name.
+        The content of each study's `findings.json`, by the study's name. A second camera is `NAME-camera2`.
     """
     scans = ScanFolder(Path(out).expanduser().absolute())
     paths = _by_name(as_paths(studies))
@@ -71,37 +76,38 @@ def scan(
     if inside:
         raise InputError(f"The results of {first_few(inside)} would land among its own frames. Choose another --out.")
     devices = _devices(device, jobs, len(paths))
-    flags = _Flags(model, precision, normal, threshold, sensitivity, gap, capture_rate, overwrite)
+    flags = _Flags(
+        model, precision, normal, threshold, sensitivity, gap, capture_rate, overwrite, _boxes(box or ()), list(paths)
+    )
     scanner = flags.scanner(devices[0] if len(devices) == 1 else "cpu")
     truths = read_labels(Path(labels).expanduser(), list(paths)) if labels else {}
-    folders = {path: scans.study(name) for name, path in paths.items()}
 
     records: dict[str, dict[str, Any]] = {}
-    scores = {}
-    failures = []
+    scores: dict[str, dict[str, Any]] = {}
+    failures: list[str] = []
     with scans.writing():
         print(scanner.threshold_in_words)
-        outcomes = (
-            scan_in_turn(scanner, folders) if len(devices) == 1 else scan_at_once(flags.scanner, devices, folders)
-        )
+        if len(devices) == 1:
+            each_study = scan_in_turn(scanner, list(paths.values()), scans)
+        else:
+            each_study = scan_at_once(flags.scanner, devices, list(paths.values()), scans)
         try:
-            with closing(outcomes):
-                for outcome, (name, path) in zip(outcomes, paths.items(), strict=True):
-                    if isinstance(outcome, InputError):
-                        failures.append(str(outcome))
-                        continue
-                    if not records:  # at once, so that the finished studies of a stopped scan can be searched
+            with closing(each_study):
+                for outcomes, path in zip(each_study, paths.values(), strict=True):
+                    cameras = [outcome for outcome in outcomes if isinstance(outcome, Scan)]
+                    if cameras and not records:  # at once, so that what a stopped scan finished can be searched
                         _keep_model(scans, scanner.predictor, overwrite)
-                    records[name] = outcome.summary.record()
-                    print_scan(outcome, scanner.rule)
-                    problems = outcome.summary.reading.problems
-                    if problems:
-                        failures.append(f"{path} is incomplete: {first_few(problems, 3)}. What was read is kept.")
+                    for camera in cameras:
+                        records[camera.folder.name] = camera.summary.record()
+                        print_scan(camera, scanner.rule)
+                    failures += _failures(path, outcomes)
+                    if len(cameras) < len(outcomes):
+                        continue
                     try:
-                        if name in truths:
-                            scores[name] = _score(path, outcome.folder, truths[name], numbering)
-                        elif labels:
-                            note(f"The labels have no row for {name}, so it is not scored.")
+                        if labels:
+                            scores |= score_cameras(path, [camera.folder for camera in cameras], truths, numbering)
+                        else:
+                            count_as_galar_does(path, cameras[0].folder)
                     except InputError as error:
                         failures.append(str(error))
         finally:
@@ -132,6 +138,8 @@ class _Flags:
     gap: int | None
     capture_rate: float | None
     overwrite: bool
+    boxes: Sequence[Box]
+    names: Sequence[str]
 
     def scanner(self, device: str) -> Scanner:
         """Load the model on a device."""
@@ -139,7 +147,17 @@ class _Flags:
         classes = scanned_classes(predictor.classes, self.normal)
         calibration = predictor.calibration.for_roles(predictor.classes, classes).at(self.sensitivity, self.threshold)
         rule = Rule.create(classes, calibration, self.sensitivity, self.gap, self.capture_rate)
-        return Scanner(predictor, rule, calibration.in_words(), write_review, self.overwrite)
+        return Scanner(predictor, rule, calibration.in_words(), write_review, self.overwrite, self.boxes, self.names)
+
+
+def _boxes(numbers: Sequence[int]) -> list[Box]:
+    boxes = [Box(*map(int, numbers[first : first + 4])) for first in range(0, len(numbers) - 3, 4)]
+    if len(numbers) % 4 or any(min(box) < 0 or min(box.width, box.height) < _SMALLEST_BOX for box in boxes):
+        raise InputError(
+            f"--box is {' '.join(map(str, numbers))}. Give left, top, width and height in pixels for each camera, "
+            f"with sides of {_SMALLEST_BOX} or more."
+        )
+    return boxes
 
 
 def _devices(device: str, jobs: int | None, studies: int) -> list[str]:
@@ -164,8 +182,13 @@ def _keep_model(scans: ScanFolder, predictor: Predictor, overwrite: bool) -> Non
         predictor.save(scans.model_stem(predictor.fingerprint))
 
 
-def _score(path: Path, folder: StudyFolder, truth: Truth, numbering: Numbering | None) -> dict[str, Any]:
-    scores = score_scan(ScanResult.read(folder), truth, open_study(path).images, numbering)
-    with folder.adding() as stage:
-        write_json(stage / SCORES, scores)
-    return scores
+def _failures(path: Path, outcomes: Sequence[Scan | InputError]) -> list[str]:
+    """Return a study's refusal, and what could not be read of it, once for all its cameras."""
+    failures = []
+    for outcome in outcomes:
+        if isinstance(outcome, InputError):
+            failures.append(str(outcome))
+        elif not outcome.summary.reading.complete:
+            problems = first_few(outcome.summary.reading.problems, 3)
+            failures.append(f"{path} is incomplete: {problems}. What was read is kept.")
+    return list(dict.fromkeys(failures))

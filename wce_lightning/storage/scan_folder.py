@@ -21,6 +21,7 @@ EMBEDDINGS = "embeddings.npy"
 DISTINCT = "distinct.npy"
 REVIEW = "review.html"
 SCORES = "scores.json"
+EVENT_NUMBERS = "event_numbers.npy"  # by which the labels count each frame, where that is not its position
 PARTS = (FINDINGS, FRAMES, EMBEDDINGS, DISTINCT, REVIEW)  # of every finished scan
 
 _STILL = re.compile(r"frames/([0-9]{6}|[1-9][0-9]{6,})\.jpg")
@@ -91,9 +92,9 @@ class StudyFolder:
         with self._owned.replacing(keep) as stage:
             yield StudyFolder(stage)
 
-    def adding(self) -> AbstractContextManager["StudyFolder"]:
-        """Yield an empty folder whose files then join the scan. Only what earlier labels gave is removed."""
-        return self.replacing(keep={*PARTS, *self.pictures()})
+    def adding(self, keep: Collection[str] = ()) -> AbstractContextManager["StudyFolder"]:
+        """Yield an empty folder whose files then join the scan. What earlier labels gave goes, unless in `keep`."""
+        return self.replacing(keep={*PARTS, *self.pictures(), *keep})
 
     def copy_from(self, other: "StudyFolder", names: Iterable[str]) -> None:
         """Copy those of these files that are not here yet."""

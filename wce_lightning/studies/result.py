@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -13,6 +13,7 @@ import pandas as pd
 
 from wce_lightning.calibration import Decision
 from wce_lightning.classes import Classes
+from wce_lightning.data.studies.camera import Camera
 from wce_lightning.data.studies.study import Source
 from wce_lightning.errors import InputError
 from wce_lightning.evaluation.frames.prediction_table import predicted_names, probability_column
@@ -41,6 +42,7 @@ _COLUMN_TYPES = {
 class Reading:
     """Which study was read, and how much of it."""
 
+    recording: str  # the name of the study, which its cameras share
     source: Source
     frames_read: int
     frames_scored: int  # the distinct ones
@@ -48,6 +50,7 @@ class Reading:
     problems: Sequence[str] = ()
     damaged_from: int | None = None  # the frame from which numbers or pictures may be wrong
     set_aside: Sequence[str] = ()  # sentences on what the study offers and was not read
+    camera: Camera = field(default_factory=Camera)
 
 
 @dataclass(frozen=True)
@@ -177,6 +180,7 @@ def _fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
     """Return the fields of a `ScanSummary` from what its `record` wrote."""
     reading = {one.name: record[one.name] for one in fields(Reading)}
     reading["source"] = Source(**record["source"])
+    reading["camera"] = Camera.from_record(record["camera"])
     trust = {one.name: record[one.name] for one in fields(Trust)}
     trust["not_assessed"] = [NotAssessed(**one) for one in record["not_assessed"]]
     return {
@@ -204,5 +208,5 @@ def _checked(table: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
     return table
 
 
-def _with_names(table: pd.DataFrame, spelling: Any) -> pd.DataFrame:
+def _with_names(table: pd.DataFrame, spelling: Callable[[str], str]) -> pd.DataFrame:
     return table.assign(**{name: table[name].map(spelling) for name in _NAME_COLUMNS if name in table})

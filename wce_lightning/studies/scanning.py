@@ -1,21 +1,25 @@
-"""Bringing one study's folder up to date, with as little work as its earlier scan allows."""
+"""Bringing a study's folders up to date, with as little work as its earlier scan allows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from wce_lightning.data.studies.study import Source, Study, open_study
+from wce_lightning.data.frames.canvas import Box
+from wce_lightning.data.studies.study import Source, Study, camera_name, open_cameras, study_name
 from wce_lightning.errors import InputError
 from wce_lightning.inference.predictor import Predictor
+from wce_lightning.names import folded
 from wce_lightning.storage.scan_folder import (
     DISTINCT,
     EMBEDDINGS,
+    EVENT_NUMBERS,
     FINDINGS,
     FRAMES,
     PARTS,
     REVIEW,
     SCORES,
+    ScanFolder,
     StudyFolder,
     still_name,
 )
@@ -25,7 +29,7 @@ from wce_lightning.studies.identity import is_better_copy, is_same_study
 from wce_lightning.studies.result import PAGE, Reading, ScanResult, ScanSummary
 from wce_lightning.studies.scoring.frame_scores import FrameScores
 from wce_lightning.studies.scoring.scoring import score_study
-from wce_lightning.studies.stills.finding_stills import with_stills
+from wce_lightning.studies.stills.finding_stills import take_stills, with_stills
 
 Work = Literal["nothing", "decide", "score"]
 
@@ -47,50 +51,73 @@ class Scanner:
     threshold_in_words: str  # what is known of the rule's threshold
     write_page: Callable[[StudyFolder, ScanResult, Path], None]  # into the folder, which then moves to the path
     overwrite: bool = False
+    boxes: Sequence[Box] = ()  # of the pictures in a frame; they are found in each study if none is given
+    names: Collection[str] = ()  # of all the studies that are scanned together
 
-    def scan(self, path: Path, folder: StudyFolder) -> Scan:
-        """Score the study at `path`, decide it again from its stored scores, or leave its scan as it is."""
-        study = open_study(path)
-        source = study.source()
+    def scan(self, path: Path, scans: ScanFolder) -> list[Scan | InputError]:
+        """Return the scan of each camera of the study at `path`, or the refusal that stopped it."""
+        outcomes: list[Scan | InputError] = []
+        try:
+            cameras = open_cameras(path, self.boxes)
+            names = [camera_name(study_name(path), number + 1) for number in range(len(cameras))]
+            if set(map(folded, names[1:])) & set(map(folded, self.names)):
+                raise InputError(
+                    f"A camera of {path} would get the name of another study, such as {names[1]}. Rename that."
+                )
+            source = cameras[0].source()
+            for study, name in zip(cameras, names, strict=True):
+                outcomes.append(self._scan_camera(study, source, scans.study(name)))
+        except InputError as error:
+            outcomes.append(error)
+        return outcomes
+
+    def _scan_camera(self, study: Study, source: Source, folder: StudyFolder) -> Scan:
+        """Score a study, decide it again from its stored scores, or leave its scan as it is."""
         if not folder.has(FINDINGS):
             return self._score(study, source, folder)
         earlier = ScanSummary.read(folder)
-        is_same = is_same_study(folder, earlier, study, source, self.predictor)
-        if not is_same or earlier.model != self.predictor.fingerprint:
-            return self._replace(study, source, folder, earlier, is_same)
-        if not folder.has(FRAMES, EMBEDDINGS, DISTINCT):
-            return self._score(study, source, folder, folder.stills())
-        if not self.rule.keeps(earlier.rule) or not folder.has(REVIEW):
+        as_scanned = study.through(earlier.reading.camera)
+        is_same = is_same_study(folder, earlier, as_scanned, source, self.predictor)
+        is_same_model = earlier.model == self.predictor.fingerprint
+        is_same_picture = as_scanned.camera == study.camera
+        if not (is_same and is_same_model) and not self.overwrite:
+            if not is_better_copy(folder, earlier, as_scanned, self.predictor):
+                other = "source of the same name" if is_same_model else "model"
+                raise InputError(
+                    f"{folder} holds a scan with another {other}. Choose another --out, or add --overwrite."
+                )
+            sound_until = earlier.reading.damaged_from or earlier.reading.frames_read
+            sound = [frame for frame in folder.stills() if frame < sound_until]
+            return self._score(study, source, folder, sound, is_same_picture, earlier.reading.frames_read)
+
+        has_scores = is_same and is_same_model and is_same_picture and folder.has(FRAMES, EMBEDDINGS, DISTINCT)
+        if has_scores and not (self.rule.keeps(earlier.rule) and folder.has(REVIEW)):
             return self._decide_again(study, folder)
-        if self.overwrite:
-            return self._score(study, source, folder, folder.stills())
+        if self.overwrite or not has_scores:
+            return self._score(study, source, folder, folder.stills() if is_same else (), is_same_picture)
         if earlier.page < PAGE:
             self._renew_page(study, folder)
         return Scan(folder, earlier, "nothing")
 
-    def _replace(self, study: Study, source: Source, folder: StudyFolder, earlier: ScanSummary, is_same: bool) -> Scan:
-        """Score a study whose folder holds the scan of another model or of another source."""
-        if self.overwrite:
-            return self._score(study, source, folder, folder.stills() if is_same else [])
-        if not is_better_copy(folder, earlier, study, self.predictor):
-            other = "source of the same name" if earlier.model == self.predictor.fingerprint else "model"
-            raise InputError(f"{folder} holds a scan with another {other}. Choose another --out, or add --overwrite.")
-        sound_until = earlier.reading.damaged_from or earlier.reading.frames_read
-        sound = [frame for frame in folder.stills() if frame < sound_until]
-        return self._score(study, source, folder, sound, earlier.reading.frames_read)
-
     def _score(
-        self, study: Study, source: Source, folder: StudyFolder, stills: list[int] | None = None, fewest_frames: int = 0
+        self,
+        study: Study,
+        source: Source,
+        folder: StudyFolder,
+        stills: Sequence[int] = (),
+        is_same_picture: bool = True,
+        fewest_frames: int = 0,
     ) -> Scan:
-        """Run the model. `stills` are the earlier ones that stay, since a reader's downloaded labels point to them."""
+        """Run the model. The frames in `stills` keep theirs, since a reader's downloaded labels point to those."""
         folder.require_replaceable()
-        with folder.replacing() as stage:
+        with folder.replacing(keep=[EVENT_NUMBERS] if stills else ()) as stage:
             scores = score_study(self.predictor, self.rule, study, stage)
             if len(scores.frames) < fewest_frames:
                 raise InputError(
                     f"{folder} holds more of this study than {study.path} does. Add --overwrite to lose it."
                 )
             reading = Reading(
+                recording=study_name(study.path),
                 source=source,
                 frames_read=len(scores.frames),
                 frames_scored=len(scores.distinct),
@@ -98,21 +125,25 @@ class Scanner:
                 problems=study.problems,
                 damaged_from=study.damaged_from,
                 set_aside=study.set_aside(),
+                camera=study.camera,
             )
-            stage.copy_from(folder, map(still_name, stills or ()))
+            if is_same_picture:
+                stage.copy_from(folder, map(still_name, stills))
+            else:
+                take_stills(stage, set(stills) - set(stage.stills()), study, self.predictor)
             return Scan(folder, self._write(study, reading, scores, stage, folder), "score")
 
     def _decide_again(self, study: Study, folder: StudyFolder) -> Scan:
         folder.require_replaceable()
         earlier = ScanResult.read(folder)
-        with folder.replacing(keep=(EMBEDDINGS, DISTINCT)) as stage:
+        with folder.replacing(keep=(EMBEDDINGS, DISTINCT, EVENT_NUMBERS)) as stage:
             stage.copy_from(folder, folder.pictures())
             return Scan(folder, self._write(study, earlier.reading, earlier.frame_scores(), stage, folder), "decide")
 
     def _renew_page(self, study: Study, folder: StudyFolder) -> None:
         """Write today's page and its stills for findings that stay as they are."""
         earlier = ScanResult.read(folder)
-        with folder.replacing(keep=(*PARTS, SCORES)) as stage:
+        with folder.replacing(keep=(*PARTS, SCORES, EVENT_NUMBERS)) as stage:
             stage.copy_from(folder, folder.pictures())
             self.write_page(stage, with_stills(earlier, stage, study, self.predictor), folder.path)
 

@@ -14,6 +14,8 @@ def print_scan(scan: Scan, asked: Rule) -> None:
     """Say what was done for a study, what was found, and what should not be trusted."""
     summary, name = scan.summary, scan.folder.name
     reading = summary.reading
+    if name != reading.recording:
+        print(f"{reading.recording} has another camera, which is scanned as {name}.")
     if scan.work == "nothing":
         print(f"{name} is already scanned.")
     else:

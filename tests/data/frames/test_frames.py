@@ -8,10 +8,12 @@ import pytest
 from PIL import Image, ImageDraw
 
 from tests.helpers import picture, save
+from tests.made_studies import on_canvas
 from wce_lightning.data.augmentation import Augmentation, Augmenter
 from wce_lightning.data.frames.cache import FrameCache
-from wce_lightning.data.frames.field_of_view import crop_to_field_of_view
+from wce_lightning.data.frames.field_of_view import crop_to_field_of_view, find_pictures
 from wce_lightning.data.frames.images import MAX_SIDE, read_image
+from wce_lightning.data.phantom import phantom_frame
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.data.sampling.batches import TrainingBatches
 from wce_lightning.errors import InputError
@@ -44,6 +46,32 @@ def test_names_and_clocks_in_the_corners_are_blanked(canvas):
     assert np.array_equal(cleaned, crop_to_field_of_view(np.asarray(plain)))
     assert cleaned.shape[:2] == pytest.approx((251, 251), abs=3)
     assert cleaned.sum() >= 0.995 * np.asarray(plain).sum()
+
+
+@pytest.mark.parametrize("kind", ["black", "panel", "white"])
+def test_a_frame_and_its_mask_on_a_canvas_give_what_the_bare_ones_do(tmp_path, kind):
+    frame, mask = phantom_frame("vascular", np.random.default_rng(0), 96)
+    placed = on_canvas(frame, kind), on_canvas(mask[..., None], "black")[..., 0]
+    bare, exported = (
+        [save(tmp_path / f"{at}{n}.png", one) for n, one in enumerate(pair)]
+        for at, pair in enumerate([(frame, mask), placed])
+    )
+    preprocessing = Preprocessing(64)
+    assert np.array_equal(preprocessing.load(exported[0]), preprocessing.load(bare[0]))
+    assert np.array_equal(preprocessing.load_mask(*exported[::-1]), preprocessing.load_mask(*bare[::-1]))
+
+
+def test_a_coloured_border_right_around_the_lens_is_blanked():
+    frame = picture(size=96)
+    framed = np.where(frame.any(2, keepdims=True), frame, np.uint8([20, 40, 150]))
+    differs = (crop_to_field_of_view(framed) != crop_to_field_of_view(frame)).any(2)
+    assert differs.mean() < 0.02 and not differs[:10, :10].any()  # a hairline stays at the lens's rim
+
+
+@pytest.mark.slow
+def test_no_real_frame_is_taken_for_a_canvas_however_dark(real):
+    files = sorted([*real.glob("DataCrohnIPI/imgs/*.jpg"), *real.glob("CapsuleVision/*/*/*/*.jpg")])[::40]
+    assert files and not any(find_pictures([read_image(file) // darker]) for file in files for darker in (1, 4, 8))
 
 
 def test_a_dark_or_borderless_frame_keeps_its_size():

@@ -4,17 +4,22 @@ import copy
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+from wce_lightning.data.frames.canvas import Box
+from wce_lightning.data.frames.field_of_view import find_pictures
 from wce_lightning.data.frames.images import Pixels, read_image
 from wce_lightning.data.frames.inputs import set_aside, unlabelled_images
+from wce_lightning.data.studies.camera import Camera
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import readable
 from wce_lightning.storage.files import digest
+
+SAMPLE = 24  # frames from which a study's pictures are found
 
 
 class StudyFrame(NamedTuple):
@@ -47,6 +52,7 @@ class Study:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.camera = Camera()  # whose picture is read
         self.images: list[str] = []  # of a folder, by frame number
         self.expected = 0  # frames, as far as the header knows
         self.damaged_from: int | None = None  # the frame from which numbers or pictures may be wrong
@@ -59,6 +65,22 @@ class Study:
     def load(self, frame: Pending) -> StudyFrame | None:
         """Return a pending frame with its pixels, or None if it is lost. Any thread may call this."""
         raise NotImplementedError
+
+    def tracks(self) -> list[Self]:
+        """Return a study for each of the file's video tracks. A folder has one."""
+        return [self]
+
+    def through(self, camera: Camera) -> Self:
+        """Return the same recording, read afresh as that camera shows it."""
+        other = copy.copy(self)
+        other.camera = replace(camera, track=0)
+        other._problems = []
+        return other
+
+    def sample(self) -> list[Pixels]:
+        """Return about `SAMPLE` frames that are spread over the study."""
+        numbers = {self.expected * place // SAMPLE for place in range(SAMPLE)}
+        return [frame.pixels for frame in self.frames_at(numbers)]
 
     def __iter__(self) -> Iterator[StudyFrame]:
         return filter(None, map(self.load, self.pending()))
@@ -87,8 +109,15 @@ class Study:
         return [readable(problem) for _, problem in sorted(self._problems)]
 
     def set_aside(self) -> list[str]:
-        """Return sentences that name the files of a folder that are not read as frames."""
-        return set_aside(self.path, self.images) if self.images else []
+        """Return sentences that name the files of a folder, and the part of each frame, that are not read."""
+        sentences = set_aside(self.path, self.images) if self.images else []
+        if self.camera.box:
+            left, top, width, height = self.camera.box
+            sentences.append(
+                f"The picture is the {width} x {height} px from left {left} and top {top} of each frame. "
+                "--box LEFT TOP WIDTH HEIGHT sets another."
+            )
+        return sentences
 
     def source(self) -> Source:
         """Read every file once, and return what tells this study from others."""
@@ -113,7 +142,7 @@ def study_name(path: Path) -> str:
 
 
 def open_study(path: Path) -> Study:
-    """Open a video or a folder of numbered frames.
+    """Open a folder of numbered frames, or a video's first track, with whole frames. `open_cameras` opens it all.
 
     `path` must be absolute, since the decoder would take a name such as `exam10:30.mp4` for a protocol.
     """
@@ -124,6 +153,28 @@ def open_study(path: Path) -> Study:
     from wce_lightning.data.studies.video import Video
 
     return Video(path)
+
+
+def open_cameras(path: Path, boxes: Sequence[Box] = ()) -> list[Study]:
+    """Open a study once for each of its cameras: each track, and each picture in that track's frames.
+
+    The pictures are found once, from a sample of the frames, unless `boxes` says where they are.
+    """
+    cameras = []
+    for track in open_study(path).tracks():
+        sample = track.sample()
+        if boxes and sample:
+            height, width = sample[len(sample) // 2].shape[:2]
+            if not all(map(Box(0, 0, width, height).holds, boxes)):
+                raise InputError(f"--box reaches outside the frames of {path}, which have {width} x {height} px.")
+        pictures = boxes or find_pictures(sample)
+        cameras += [track.through(replace(track.camera, box=box)) for box in pictures] or [track]
+    return cameras
+
+
+def camera_name(study: str, number: int) -> str:
+    """Return the name of a study's camera, counted from 1. The first has the study's own."""
+    return study if number == 1 else f"{study}-camera{number}"
 
 
 def file_numbers(names: Collection[str]) -> list[int] | None:
@@ -161,7 +212,7 @@ class _Folder(Study):
         """Decode one image, or add it to `problems` and return None."""
         number, time, image = frame
         try:
-            return StudyFrame(number, time, read_image(self.path / image))
+            return StudyFrame(number, time, self.camera.picture(read_image(self.path / image)))
         except InputError as error:
             problem = str(error).replace(str(self.path / image), image).rstrip(".")
             self._problems.append((number, problem))

@@ -3,21 +3,26 @@
 import math
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from uuid import UUID
 
 import av
+import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from wce_lightning.data.frames.images import MAX_SIDE
-from wce_lightning.data.studies.study import Pending, Study, StudyFrame
+from wce_lightning.data.frames.images import MAX_SIDE, Pixels
+from wce_lightning.data.studies.camera import Camera
+from wce_lightning.data.studies.study import SAMPLE, Pending, Study, StudyFrame
 from wce_lightning.errors import InputError
 
 # Playlists and the like would make the decoder open other files, or the network.
 _CONTAINERS = "mov,mp4,avi,mpeg,mpegts,mpegvideo,matroska,webm,asf"
 _END_SLACK = 1.5  # packets of each kind by which a whole file may fall short of its header's duration
+_AFTER_SEEK = 30  # the most frames that are decoded for one frame of a sample
 _ASF_PROPERTIES = UUID("8cabdca1-a947-11cf-8ee4-00c00c205365").bytes_le
 
 
@@ -49,10 +54,16 @@ class _Extent:
 class Video(Study):
     """A study in an MP4, AVI, MPG, MKV or WMV file. A damaged or cut-off file is read as far as it goes."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, track: int | None = 0) -> None:
         super().__init__(path)
         self._thread = threading.local()
         with self._open() as container:
+            tracks = self._tracks(container)
+            if track is None:
+                best = container.streams.best("video").index
+                track = next((number for number, one in enumerate(tracks) if one.index == best), 0)
+            self._track_count = len(tracks)
+            self.camera = Camera(min(track, len(tracks) - 1))
             stream = self._stream(container)
             self._period = 1 / float(stream.guessed_rate or 25)
             # An MP4 that was trimmed by an edit list counts more frames than its index leads to.
@@ -61,6 +72,36 @@ class Video(Study):
             self.expected = self._listed or round((container.duration or 0) / 1e6 / self._period)
             if max(stream.width, stream.height) > MAX_SIDE:
                 raise InputError(f"{path} is over the limit of {MAX_SIDE} px a side. Export it smaller.")
+            self.camera = _as_shown(self.camera, container, stream)
+
+    def tracks(self) -> list[Self]:
+        """Return a study for each of the file's video tracks."""
+        return [type(self)(self.path, track) for track in range(self._track_count)]
+
+    def through(self, camera: Camera) -> Self:
+        """Return the same recording, read afresh as that camera shows it."""
+        other = type(self)(self.path, camera.track)
+        other.camera = replace(camera, track=other.camera.track)
+        return other
+
+    def sample(self) -> list[Pixels]:
+        """Return about `SAMPLE` frames that are spread over the study. Which ones does not matter, so it may seek."""
+        most = SAMPLE * _AFTER_SEEK
+        if 0 < self.expected <= most:
+            return super().sample()
+        frames = []
+        with self._open() as container:
+            stream = self._stream(container)
+            length = (container.duration or 0) / 1e6 / stream.time_base
+            for place in range(SAMPLE if length else 0):
+                aim = (stream.start_time or 0) + int(length * (place + 0.5) / SAMPLE)
+                with suppress(av.FFmpegError):  # damage is reported when the study is read
+                    container.seek(aim, stream=stream)
+                    for count, frame in enumerate(container.decode(stream), 1):
+                        if count == _AFTER_SEEK or (frame.pts or 0) >= aim:
+                            frames.append(self.load((0, 0.0, frame)).pixels)
+                            break
+        return frames or [frame.pixels for frame in self.frames_at(range(0, most, _AFTER_SEEK))]
 
     def pending(self) -> Iterator[Pending]:
         """Yield each decoded frame with its number and its time, which starts at 0 and always rises."""
@@ -77,12 +118,12 @@ class Video(Study):
             previous = time
 
     def load(self, frame: Pending) -> StudyFrame:
-        """Convert a decoded frame to 8-bit RGB."""
+        """Convert a decoded frame to the camera's picture, in 8-bit RGB."""
         number, time, decoded = frame
         if not hasattr(self._thread, "converter"):  # each frame would otherwise set up its own
             self._thread.converter = VideoReformatter()
         rgb = self._thread.converter.reformat(decoded, format="rgb24", threads=1)
-        return StudyFrame(number, time, rgb.to_ndarray())
+        return StudyFrame(number, time, self.camera.picture(rgb.to_ndarray()))
 
     def _decode(self) -> Iterator[tuple[Any, float | None]]:
         """Yield each frame with its time stamp. A damaged packet is skipped, and the rest is still read."""
@@ -162,7 +203,30 @@ class Video(Study):
             ) from error
 
     def _stream(self, container: Any) -> Any:
-        stream = container.streams.best("video")
-        if stream is None or stream.codec_context is None:
+        return self._tracks(container)[self.camera.track or 0]
+
+    def _tracks(self, container: Any) -> list[Any]:
+        """Return the video streams, without a cover picture."""
+        cover = av.stream.Disposition.attached_pic
+        tracks = [one for one in container.streams.video if one.codec_context and not one.disposition & cover]
+        if not tracks:
             raise InputError(f"{self.path} holds no video that can be decoded. Export the study again.")
-        return stream
+        return tracks
+
+
+def _as_shown(camera: Camera, container: Any, stream: Any) -> Camera:
+    """Return the camera with a track's pixel shape and rotation flag, which the decoder leaves to the player."""
+    aspect = float(stream.sample_aspect_ratio or 1)
+    if aspect * stream.width <= MAX_SIDE:
+        camera = replace(camera, pixel_aspect=aspect)
+    with suppress(av.FFmpegError):
+        for frame in islice(container.decode(stream), 1):
+            stored = frame.side_data.get("DISPLAYMATRIX")
+            if stored is not None:
+                matrix = np.frombuffer(bytes(stored), np.int32).reshape(3, 3)[:2, :2]  # shown (x, y) = stored @ matrix
+                across, down = matrix.sum(0) < 0
+                is_turned = abs(matrix[0, 1]) > abs(matrix[0, 0])
+                camera = replace(
+                    camera, transposed=bool(is_turned), flipped_across=bool(across), flipped_down=bool(down)
+                )
+    return camera

@@ -15,7 +15,7 @@ from wce_lightning.studies.findings.findings import leading_lesion
 from wce_lightning.studies.result import ScanResult
 
 _BARS = 1000  # each shows the highest score among its frames, so that a one-frame lesion stays visible
-_FOR_SCRIPT = ("study", "threshold", "findings", "not_assessed", "sections", "events", "multilabel")
+_FOR_SCRIPT = ("study", "recording", "threshold", "findings", "not_assessed", "sections", "events", "multilabel")
 
 
 def write_review(folder: StudyFolder, result: ScanResult, home: Path | None = None) -> None:

@@ -13,6 +13,9 @@ from wce_lightning.storage.migrations.meanings import classes_record
 from wce_lightning.text import cell
 
 _RELEASED_THRESHOLD = 0.5
+# Both releases read a file's main track, whole and as it is stored.
+_WHOLE_FRAMES = {"track": None, "pixel_aspect": 1.0, "box": None}
+_WHOLE_FRAMES |= dict.fromkeys(("transposed", "flipped_across", "flipped_down"), False)
 
 
 def migrated_scan(record: Record, file: Path, table: pd.DataFrame | None = None) -> tuple[Record, pd.DataFrame | None]:
@@ -56,6 +59,8 @@ def _scan_2_to_3(scan: Record) -> Record:
         "threshold_from": "earlier default" if was_default else "flag",
         "source": {"digest": None} | record["source"],
         "set_aside": record["set_aside"] or [],
+        "recording": record["study"],
+        "camera": dict(_WHOLE_FRAMES),
     }
     if table is not None:
         table = table.assign(lesion_score=table["score"], flagged=table["score"] >= record["threshold"])

@@ -1,14 +1,20 @@
 """`events.json`: the events of every study in a folder of scans, in the format of RARE-VISION."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from wce_lightning.console import note
 from wce_lightning.errors import InputError
 from wce_lightning.evaluation.studies.rare_vision import LABELS, Event, cut_where_labels_change
 from wce_lightning.storage.files import write_json
-from wce_lightning.storage.scan_folder import EVENTS, ScanFolder
+from wce_lightning.storage.scan_folder import EVENT_NUMBERS, EVENTS, ScanFolder, StudyFolder
 from wce_lightning.studies.findings.rule import Rule
 from wce_lightning.studies.result import ScanSummary
 from wce_lightning.studies.spans import LabelEvent, Section
 from wce_lightning.vocabulary import match_name
+
+UNLISTED = -1  # the event number of a frame that the label file does not list
 
 
 def official_name(name: str) -> str | None:
@@ -29,7 +35,7 @@ def left_out(rule: Rule) -> list[str]:
 
 
 def exported_events(scan: ScanSummary) -> list[Event]:
-    """Return what `events.json` has of one study. Within a label, order is rank."""
+    """Return the events of one study for `events.json`, with frames as positions. Within a label, order is rank."""
     if scan.rule.gap is None:
         return [Event(one.start, one.end, one.label) for one in scan.findings]
     unwanted = left_out(scan.rule)
@@ -39,12 +45,34 @@ def exported_events(scan: ScanSummary) -> list[Event]:
     return cut_where_labels_change(whole)
 
 
+def renumbered(events: Sequence[Event], numbers: np.ndarray | None) -> list[Event]:
+    """Return the events with each position replaced by its number. They shrink to the frames that have one."""
+    if numbers is None:
+        return list(events)
+    listed = np.flatnonzero(numbers != UNLISTED)
+    result = []
+    for event in events:
+        first, end = np.searchsorted(listed, [event.start, event.end + 1])
+        if first < end:
+            result.append(Event(int(numbers[listed[first]]), int(numbers[listed[end - 1]]), event.label))
+    return result
+
+
+def _event_numbers(folder: StudyFolder) -> np.ndarray | None:
+    if not folder.has(EVENT_NUMBERS):
+        return None
+    try:
+        return np.asarray(np.load(folder / EVENT_NUMBERS))
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"{folder / EVENT_NUMBERS} is damaged. Delete it, and scan again with --labels.") from error
+
+
 def write_events(scans: ScanFolder) -> None:
     """Write `events.json` for all finished scans in the folder, those of earlier commands too."""
     videos = []
     for folder in scans.studies():
         try:
-            events = exported_events(ScanSummary.read(folder))
+            events = renumbered(exported_events(ScanSummary.read(folder)), _event_numbers(folder))
         except InputError as error:
             note(f"{error} Until then, {EVENTS} leaves {folder.name} out.")
             continue

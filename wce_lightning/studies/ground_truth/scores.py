@@ -1,14 +1,13 @@
 """Scoring a finished scan against labelled frames."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wce_lightning.classes import Classes
-from wce_lightning.data.studies.study import file_numbers
-from wce_lightning.errors import InputError, first_few
+from wce_lightning.errors import first_few
 from wce_lightning.evaluation.studies.lesions import TOP, bridged, lesion_scores, total_scores
 from wce_lightning.evaluation.studies.rare_vision import (
     LABELS,
@@ -17,66 +16,52 @@ from wce_lightning.evaluation.studies.rare_vision import (
     cut_where_labels_change,
     mean_average_precision,
 )
-from wce_lightning.studies.findings.events_file import exported_events, exported_roles, left_out, official_name
-from wce_lightning.studies.ground_truth.labels import Truth
+from wce_lightning.storage.scan_folder import EVENTS
+from wce_lightning.studies.findings.events_file import (
+    UNLISTED,
+    exported_events,
+    exported_roles,
+    left_out,
+    official_name,
+    renumbered,
+)
+from wce_lightning.studies.findings.rule import Rule
+from wce_lightning.studies.ground_truth.numbering import PlacedLabels
 from wce_lightning.studies.result import ScanResult
 from wce_lightning.text import counted
 from wce_lightning.vocabulary import match_name, role_by_name
 
-Numbering = Literal["position", "file"]
 _OTHER_WAY = "by_file_number"
 
 
-def score_scan(scan: ScanResult, truth: Truth, images: Sequence[str], numbering: Numbering | None) -> dict[str, Any]:
+def score_scan(cameras: Sequence[ScanResult], placed: Sequence[PlacedLabels]) -> dict[str, Any]:
     """Return the content of `scores.json`. Frames that are not listed are normal, and unread lesions are missed.
 
-    `images` are the files of a folder. If the labels fit both their positions and their numbers, both are scored.
+    A frame is flagged if any of the study's `cameras` flags it. If the labels can be read in two ways, both are scored.
     """
-    count = len(images) or (int(scan.frames["frame"].iloc[-1]) + 1 if scan.reading.complete else None)
-    readings = _readings(scan.study, truth, images, count, numbering)
-    scores = [_scores(scan, rows) | {"numbering": name} for name, rows in readings.items()]
-    if len(scores) > 1:
-        scores[0][_OTHER_WAY] = scores[1]
-    return scores[0]
+    scores = _scores(cameras, placed[0])
+    if len(placed) > 1:
+        scores[_OTHER_WAY] = _scores(cameras, placed[1])
+    return scores
 
 
-def _readings(
-    study: str, truth: Truth, images: Sequence[str], count: int | None, numbering: Numbering | None
-) -> dict[str, pd.DataFrame]:
-    """Return the labels by position, under each way of reading their frame numbers that fits the study."""
-    rows, numbers = truth.rows, file_numbers(images)
-    if truth.listed is not None and not images and count == len(truth.listed):  # a video of just the listed frames
-        numbers = truth.listed.tolist()
-    if truth.listed is not None and numbers:
-        numbering = numbering or "file"
-    if numbering == "file" and images and not numbers:
-        raise InputError(f"The files of {study} have no numbers that tell them apart. Leave out --numbering file.")
-    readings, faults = {}, []
-    if numbering != "file" or not numbers:
-        if count is None or (rows["frame"] < count).all():
-            readings["position"] = rows
-        else:
-            faults.append(f"frame {rows['frame'].max():,} of {study}, whose last is {count - 1:,}. Count from 0")
-    if numbering != "position" and numbers and (numbering or numbers != list(range(len(numbers)))):
-        positions = rows["frame"].map(pd.Series(range(len(numbers)), numbers))
-        if positions.notna().all():
-            readings["file"] = rows.assign(frame=positions.astype(int))
-        else:
-            lacking = first_few(rows["frame"][positions.isna()].unique())
-            faults.append(f"frame {lacking}, but no file of {study} has that number. Correct or delete those rows")
-    if not readings:
-        raise InputError(f"The labels name {', or use the file numbers. They also name '.join(faults)}.")
-    return readings
-
-
-def _scores(scan: ScanResult, rows: pd.DataFrame) -> dict[str, Any]:
-    classes = scan.rule.classes
-    names = _label_names(rows["label"].unique(), classes)
-    rows = rows.assign(label=rows["label"].map(names)).explode("label").dropna(subset="label")
+def _scores(cameras: Sequence[ScanResult], labels: PlacedLabels) -> dict[str, Any]:
+    rule = cameras[0].rule
+    names = _label_names(labels.rows["label"].unique(), rule.classes)
+    rows = labels.rows.assign(label=labels.rows["label"].map(names)).explode("label").dropna(subset="label")
     where = {str(name): np.unique(frames) for name, frames in rows.groupby("label")["frame"]}
-    roles = {name: role_by_name(name) for name in where} | classes.as_dict()
+    roles = {name: role_by_name(name) for name in where} | rule.classes.as_dict()
     lesions = {name: frames for name, frames in where.items() if roles[name] == "lesion"}
-    return _lesion_scores(scan.frames, scan.rule.gap, lesions) | _event_scores(scan, where, roles)
+    by_frame = pd.concat(camera.frames for camera in cameras).groupby("frame", as_index=False)
+    frames = by_frame.agg({"repeat": "all", "flagged": "any", "lesion_score": "max"})
+    events = [event for camera in cameras for event in exported_events(camera)]
+    return {
+        **_lesion_scores(frames, rule.gap, lesions),
+        **_event_scores(list(dict.fromkeys(events)), rule, where, roles, labels.event_numbers),
+        "numbering": labels.numbering,
+        "events_counted_by": labels.counted_by,
+        "cameras": [camera.study for camera in cameras],
+    }
 
 
 def _label_names(cells: Iterable[str], classes: Classes) -> dict[str, list[str]]:
@@ -110,20 +95,25 @@ def _lesion_scores(frames: pd.DataFrame, gap: int | None, lesions: Mapping[str, 
     return lesion_scores(scores, in_finding, labels, len(frames), np.diff(firsts, append=len(both)))
 
 
-def _event_scores(scan: ScanResult, where: Mapping[str, np.ndarray], roles: Mapping[str, str]) -> dict[str, Any]:
-    """Score over RARE-VISION's 17 labels if the model's events keep to them, or else over its own and the true ones."""
-    spelling = {name: official_name(name) or name for name, role in roles.items() if role in exported_roles(scan.rule)}
-    if left_out(scan.rule) or all(official_name(name) for name in scan.rule.classes if name in spelling):
+def _event_scores(
+    events: Sequence[Event],
+    rule: Rule,
+    where: Mapping[str, np.ndarray],
+    roles: Mapping[str, str],
+    numbers: np.ndarray | None,
+) -> dict[str, Any]:
+    """Score events with the frame numbers that `events.json` and the labels have.
+
+    The mean is over RARE-VISION's 17 labels if the model's events keep to them, or else over its own and the true ones.
+    """
+    spelling = {name: official_name(name) or name for name, role in roles.items() if role in exported_roles(rule)}
+    if left_out(rule) or all(official_name(name) for name in rule.classes if name in spelling):
         labels = list(LABELS)
     else:
         labels = sorted(set(spelling.values()))
-    true_events = []
-    for name, frames in where.items():
-        label = official_name(name) or name
-        if label in labels:
-            true_events += _events(frames, label)
-    truth = cut_where_labels_change(true_events)
-    predicted = [event._replace(label=spelling.get(event.label, event.label)) for event in exported_events(scan)]
+    true_frames = {official_name(name) or name: frames for name, frames in where.items()}
+    truth = _true_events({label: true_frames[label] for label in labels if label in true_frames}, numbers)
+    predicted = [event._replace(label=spelling.get(event.label, event.label)) for event in renumbered(events, numbers)]
     scores: dict[str, Any] = {}
     for key, overlap in OVERLAPS.items():
         scores[key] = mean_average_precision(predicted, truth, labels, overlap)
@@ -131,9 +121,17 @@ def _event_scores(scan: ScanResult, where: Mapping[str, np.ndarray], roles: Mapp
     return scores | {"map_labels": labels}
 
 
-def _events(frames: np.ndarray, label: str) -> list[Event]:
-    stretches = np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
-    return [Event(int(stretch[0]), int(stretch[-1]), label) for stretch in stretches]
+def _true_events(where: Mapping[str, np.ndarray], numbers: np.ndarray | None) -> list[Event]:
+    """Return the stretches of each label's positions. A frame that the labels do not number breaks none."""
+    if numbers is not None:
+        listed = np.flatnonzero(numbers != UNLISTED)
+        where = {label: np.searchsorted(listed, frames) for label, frames in where.items()}
+        numbers = numbers[listed]
+    events = []
+    for label, frames in where.items():
+        stretches = np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
+        events += [Event(int(stretch[0]), int(stretch[-1]), label) for stretch in stretches]
+    return renumbered(cut_where_labels_change(events), numbers)
 
 
 def in_words(studies: Mapping[str, Mapping[str, Any]]) -> str:
@@ -152,6 +150,10 @@ def in_words(studies: Mapping[str, Mapping[str, Any]]) -> str:
     by_file = [name for name, one in studies.items() if one["numbering"] == "file"]
     if by_file:
         lines.append(f"The labels of {first_few(by_file)} were read as file numbers, not as positions from 0.")
+    for count, words in (("index", "their label file's `index`"), ("file", "their files' numbers")):
+        names = [name for name, one in studies.items() if one["events_counted_by"] == count]
+        if names:
+            lines.append(f"{EVENTS} counts the frames of {first_few(names)} by {words}, as the labels do.")
     doubtful = [name for name, one in studies.items() if _OTHER_WAY in one]
     if doubtful:
         lines.append(

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
@@ -14,21 +14,23 @@ from pathlib import Path
 from typing import Any
 
 from wce_lightning.errors import InputError, WCEError
-from wce_lightning.storage.scan_folder import StudyFolder
+from wce_lightning.storage.scan_folder import ScanFolder
 from wce_lightning.studies.scanning import Scan, Scanner
 from wce_lightning.studies.scoring.reading import cores
 
-Studies = Mapping[Path, StudyFolder]  # from a study to its folder
-Scans = Generator[Scan | InputError, None, None]  # in the studies' order, with the refusal for one that is none
+# For each study in turn, the scan of each of its cameras or the refusal that stopped it.
+Outcomes = Generator[list[Scan | InputError], None, None]
 _scanner: Callable[[], Scanner]  # of a worker
 
 
-def scan_in_turn(scanner: Scanner, studies: Studies) -> Scans:
+def scan_in_turn(scanner: Scanner, studies: Sequence[Path], scans: ScanFolder) -> Outcomes:
     """Scan the studies one after the other, in this process."""
-    return (_attempt(scanner, *one) for one in studies.items())
+    return (scanner.scan(path, scans) for path in studies)
 
 
-def scan_at_once(create: Callable[[str], Scanner], devices: Sequence[str], studies: Studies) -> Scans:
+def scan_at_once(
+    create: Callable[[str], Scanner], devices: Sequence[str], studies: Sequence[Path], scans: ScanFolder
+) -> Outcomes:
     """Scan the studies with one process for each of `devices`. Those end with this one, even if it is killed."""
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     lifeline, held = context.Pipe(duplex=False)
@@ -38,7 +40,7 @@ def scan_at_once(create: Callable[[str], Scanner], devices: Sequence[str], studi
     threads = max(1, cores() // len(devices))
     with ProcessPoolExecutor(len(devices), context, _start, (create, free, threads, lifeline)) as pool, held:
         try:
-            for future in [pool.submit(_work, *one) for one in studies.items()]:
+            for future in [pool.submit(_work, path, scans) for path in studies]:
                 yield future.result()
         except BrokenProcessPool as error:
             raise WCEError(
@@ -46,13 +48,6 @@ def scan_at_once(create: Callable[[str], Scanner], devices: Sequence[str], studi
                 'In a Python script, call `scan` under `if __name__ == "__main__":`.'
             ) from error
         pool.shutdown()
-
-
-def _attempt(scanner: Scanner, path: Path, folder: StudyFolder) -> Scan | InputError:
-    try:
-        return scanner.scan(path, folder)
-    except InputError as error:
-        return error
 
 
 def _start(create: Callable[[str], Scanner], devices: Any, threads: int, lifeline: Any) -> None:
@@ -70,5 +65,5 @@ def _end_with(lifeline: Any) -> None:
     os._exit(1)
 
 
-def _work(path: Path, folder: StudyFolder) -> Scan | InputError:
-    return _attempt(_scanner(), path, folder)
+def _work(path: Path, scans: ScanFolder) -> list[Scan | InputError]:
+    return _scanner().scan(path, scans)

@@ -1,6 +1,6 @@
 """The stills that show each finding, and their heatmaps."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,8 +24,7 @@ def with_stills(result: ScanResult, folder: StudyFolder, study: Study, predictor
     The study is read again only if the scan kept too little.
     """
     distinct = result.frames.loc[~result.frames["repeat"], "frame"].to_numpy()
-    for frame in study.frames_at(_missing(result.findings, distinct, set(folder.stills()))):
-        write_bytes(folder / still_name(frame.number), as_jpeg(predictor.preprocessing.view(frame.pixels)))
+    take_stills(folder, _missing(result.findings, distinct, set(folder.stills())), study, predictor)
     stills = np.intersect1d(np.array(folder.stills(), int), distinct)
     findings = [replace(finding, stills=_choose(finding, stills, distinct)) for finding in result.findings]
     by_need = [
@@ -35,6 +34,12 @@ def with_stills(result: ScanResult, folder: StudyFolder, study: Study, predictor
     ]
     write_overlays(folder, list(dict.fromkeys(by_need))[:_HEATMAPS], predictor)
     return replace(result, findings=findings)
+
+
+def take_stills(folder: StudyFolder, frames: Collection[int], study: Study, predictor: Predictor) -> None:
+    """Read these frames from the study, and write their stills."""
+    for frame in study.frames_at(frames):
+        write_bytes(folder / still_name(frame.number), as_jpeg(predictor.preprocessing.view(frame.pixels)))
 
 
 def _missing(findings: Sequence[Finding], distinct: np.ndarray, kept: set[int]) -> set[int]:
