@@ -56,6 +56,10 @@ def test_labels_take_their_roles_and_spellings_from_the_one_vocabulary(monkeypat
     assert "Found 1 of 1 lesion" in wce(*SCAN) and scores()["map_95"] == 1
     Path("l.csv").write_text("frame,label\n2,non-bleeding ulcer\n5,Big_polyp\n6,big polyp\n")
     assert "Found 1 of 2 lesions" in wce(*SCAN)
+    Path("l.csv").write_text("frame,label\n0,no_label\n2,other\n4,normal\n")
+    assert "Found 1 of 1 lesion" in wce(*SCAN)
+    Path("l.csv").write_text("frame,label\n1,0\n2,1\n")
+    assert "could mean normal frames or a lesion" in refused(*SCAN)
 
 
 def test_flagging_everything_does_not_look_good(monkeypatch):

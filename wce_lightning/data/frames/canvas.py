@@ -71,7 +71,7 @@ def pictures_in_study(frames: Sequence[Pixels]) -> list[Box]:
     return _as_bare_frames(pictures, usual)
 
 
-def is_panel_colour(colour: Sequence[float]) -> bool:
+def is_panel_colour(colour: Sequence[float] | np.ndarray) -> bool:
     """Tell whether an RGB colour is neither black nor of the warm kind that tissue has."""
     red, green, blue = colour[:3]
     return max(red, green, blue) > BLACK and (red < blue + _FLAT or red < green - 3 * _FLAT)
@@ -80,7 +80,7 @@ def is_panel_colour(colour: Sequence[float]) -> bool:
 def _on_flat_canvas(frame: Pixels) -> list[Box]:
     canvas = cv2.inRange(frame, np.zeros(3), np.full(3, float(BLACK)))
     for colour in _panel_colours(frame):
-        canvas = canvas | cv2.inRange(frame, colour - _FLAT, colour + _FLAT)
+        canvas = cv2.bitwise_or(canvas, cv2.inRange(frame, colour - _FLAT, colour + _FLAT))
     lit = _without_lettering(canvas == 0)
     pictures = _pictures(lit, frame)
     inside = sum(np.count_nonzero(box.crop(lit)) for box in pictures)
@@ -187,6 +187,8 @@ def _with_margin(box: Box, is_black: np.ndarray) -> Box:
 def _grown(start: int, length: int, black_share: np.ndarray) -> tuple[int, int]:
     """Return the start and the exclusive end of one side, grown evenly over lines that are mostly black."""
     lacking = -length % _BLOCK
+    if lacking >= _BLOCK - 2:  # a codec has smeared a whole frame's edge
+        lacking = 0
     first, end = start, start + length
     while first > max(0, start - lacking // 2) and black_share[first - 1] > 0.5:
         first -= 1

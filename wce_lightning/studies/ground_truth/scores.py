@@ -1,13 +1,13 @@
 """Scoring a finished scan against labelled frames."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wce_lightning.classes import Classes
-from wce_lightning.errors import first_few
+from wce_lightning.errors import InputError, first_few
 from wce_lightning.evaluation.studies.lesions import TOP, bridged, lesion_scores, total_scores
 from wce_lightning.evaluation.studies.rare_vision import (
     LABELS,
@@ -29,7 +29,7 @@ from wce_lightning.studies.findings.rule import Rule
 from wce_lightning.studies.ground_truth.numbering import PlacedLabels
 from wce_lightning.studies.result import ScanResult
 from wce_lightning.text import counted
-from wce_lightning.vocabulary import match_name, role_by_name
+from wce_lightning.vocabulary import could_be_either, is_untagged, match_name, means_no_lesion, role_by_name
 
 _OTHER_WAY = "by_file_number"
 
@@ -50,7 +50,7 @@ def _scores(cameras: Sequence[ScanResult], labels: PlacedLabels) -> dict[str, An
     names = _label_names(labels.rows["label"].unique(), rule.classes)
     rows = labels.rows.assign(label=labels.rows["label"].map(names)).explode("label").dropna(subset="label")
     where = {str(name): np.unique(frames) for name, frames in rows.groupby("label")["frame"]}
-    roles = {name: role_by_name(name) for name in where} | rule.classes.as_dict()
+    roles = _roles(where, rule.classes)
     lesions = {name: frames for name, frames in where.items() if roles[name] == "lesion"}
     by_frame = pd.concat(camera.frames for camera in cameras).groupby("frame", as_index=False)
     frames = by_frame.agg({"repeat": "all", "flagged": "any", "lesion_score": "max"})
@@ -64,6 +64,18 @@ def _scores(cameras: Sequence[ScanResult], labels: PlacedLabels) -> dict[str, An
     }
 
 
+def _roles(labels: Collection[str], classes: Classes) -> dict[str, str]:
+    """Return the role of each label and class. A label has that of its class, or else that of its name."""
+    roles = {name: role_by_name(name) for name in labels} | classes.as_dict()
+    unclear = [name for name in labels if name not in classes and could_be_either(name)]
+    if unclear and not any(means_no_lesion(name, roles[name]) for name in labels):
+        raise InputError(
+            f"The label {first_few(unclear)} could mean normal frames or a lesion, and no other is plainly the normal "
+            "one. Write `normal` for frames without a lesion, and `lesion` or its class for the others."
+        )
+    return roles
+
+
 def _label_names(cells: Iterable[str], classes: Classes) -> dict[str, list[str]]:
     """Return the labels in each cell, spelt as the model does, or else as the first cell that has them."""
     known = list(classes)
@@ -72,6 +84,8 @@ def _label_names(cells: Iterable[str], classes: Classes) -> dict[str, list[str]]
         parts = [text] if classes.match(text) else text.split(";")  # a class may itself hold the separator
         names[text] = []
         for part in filter(None, map(str.strip, parts)):
+            if is_untagged(part) and not classes.match(part):
+                continue
             name = classes.match(part) or match_name(part, known) or part
             if name not in known:
                 known.append(name)
