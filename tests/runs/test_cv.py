@@ -110,6 +110,16 @@ def test_a_fold_finds_a_class_in_this_folder_and_ends_when_cv_is_killed(frames, 
     finish(process, -signal.SIGKILL)  # it reads until the fold too has let go of the output
 
 
+@pytest.mark.slow
+def test_a_fold_trains_on_two_devices_and_is_tested_on_one(frames, tmp_path, no_reports):
+    devices = ["--trainer.devices", 2, "--trainer.strategy", "ddp", "--trainer.max_epochs", 1]
+    wce(*cv_args("ce overlays/wandb", frames, tmp_path, "--folds", 1, *devices))
+    split = read_csv(tmp_path / "fold-1" / "split.csv")
+    assert read_json(tmp_path / "fold-1" / "run.json")["hardware"]["devices"] == 2
+    assert read_json(tmp_path / "metrics.json")["frames"] == (split["role"] == "test").sum()
+    assert len(list(tmp_path.glob("wandb/offline-run-*"))) == 1
+
+
 @pytest.mark.parametrize(("number", "memory"), [(signal.SIGKILL, True), (signal.SIGSEGV, False)])
 def test_a_fold_that_a_signal_ends_is_given_a_cause(frames, tmp_path, monkeypatch, number, memory):
     monkeypatch.setattr(crossval, "spawn_fold", lambda out, fold: -number)

@@ -9,6 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import torch.distributed as dist
+
 from wce_lightning.console import note
 from wce_lightning.errors import InputError, Stopped, WCEError
 from wce_lightning.inference.predictor import BATCH
@@ -75,6 +77,8 @@ def run_fold(out: CvFolder, fold: int) -> None:
             _train_stage(out, out.pretraining(fold), config, fold, logger, PRETRAINING)
             probe["model"]["init_args"]["encoder"] = str(out.pretraining(fold))
         _train_stage(out, run, probe or config, fold, logger)
+        if dist.is_available() and dist.is_initialized():  # the other ranks end here, and the first tests alone
+            dist.destroy_process_group()
         if not is_first_rank():
             return
         # A fold that trained in small batches for lack of memory is tested in small ones too.

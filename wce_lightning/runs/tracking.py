@@ -120,9 +120,6 @@ class RunLogger(WandbLogger):
         exit_code = 1
         try:
             write_json(self._folder / _IDENTITY, self._identity | {"id": run.id})
-            for prefix in ("", f"{PRETRAINING}/"):
-                for kind in ("train", "val"):
-                    run.define_metric(f"{prefix}{kind}/*", step_metric=f"{prefix}epoch")
             yield
             exit_code = 0
         finally:
