@@ -20,7 +20,7 @@ data:
   class_path: wce_lightning.training.unlabelled.UnlabelledDataModule
   init_args:
     image_size: 96
-    source_size: 160  # what the teacher is shown; that of strong.yaml
+    source_size: 160  # the teacher is shown frames of this size, which is strong.yaml's
     batch_size: 16
     balance: 0.5
     augmentation:

@@ -1,4 +1,4 @@
-# Lesion2Vec (Adewole et al.). The paper also uses alexnet and vgg19.
+# Lesion2Vec (Adewole et al.). The paper also uses the backbones alexnet and vgg19.
 # The paper splits at random by frame, which leaks. To repeat that, add --data.split random.
 model:
   class_path: wce_lightning.training.tasks.Triplet

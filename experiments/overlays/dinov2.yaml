@@ -4,7 +4,7 @@ model:
     backbone: vit_small_patch14_dinov2.lvd142m
     stages: 0
     whiten: false
-    head_norm: false  # it ends in one of its own
+    head_norm: false  # the ViT already ends in a normalisation layer
     drop_path: 0.1
     optimizer:
       name: adamw

@@ -1,4 +1,4 @@
-# Scales fast.yaml for one GPU. It is untuned: it has not run on a GPU.
+# Scales fast.yaml for one GPU. These settings have not been tuned.
 model:
   init_args:
     backbone: resnet50

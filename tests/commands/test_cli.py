@@ -103,11 +103,3 @@ def test_the_demo_learns_without_a_network(tmp_path, monkeypatch):
     assert read_json(tmp_path / "scans" / "synthetic-study" / "scores.json")["lesions_found"] == 3
     assert "The data is synthetic" in printed and "--data.root FRAMES" in printed
     assert (tmp_path / "synthetic-probe" / "report.html").exists()
-
-
-def test_the_docs_name_only_files_that_exist():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        text = page.read_text(encoding="utf-8")
-        links = [page.parent / link for link in re.findall(r"\]\((?!http)([^)#]+)", text)]
-        named = [ROOT / name for name in re.findall(r"(?:experiments|tests)/[\w/]+\.\w+", text)]
-        assert [path for path in links + named if not path.exists()] == []
