@@ -20,7 +20,7 @@ from tests.made_studies import finding, result_of
 from wce_lightning.classes import Classes
 from wce_lightning.data.phantom import write_phantom
 from wce_lightning.data.phantom_study import write_video
-from wce_lightning.data.studies.study import open_study
+from wce_lightning.data.studies.opening import open_study
 from wce_lightning.evaluation.studies.lesions import runs
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.inference.predictor import Predictor

@@ -33,18 +33,29 @@ def test_overwrite_spares_what_the_command_did_not_write(tmp_path, command, name
     file = shutil.copytree(STORED / "run", tmp_path / "run") / name
     (tmp_path / "run" / "mine.onnx").write_text("Someone's own model.")
     before, inputs = file.read_bytes(), [FRAMES] * (command != "export")
-    assert "not an earlier result" in refused(command, STORED / "run", *inputs, "--out", file, "--overwrite")
+    assert "another --out" in refused(command, STORED / "run", *inputs, "--out", file, "--overwrite")
     assert file.read_bytes() == before
 
 
-def test_own_results_are_replaced_until_someone_adds_to_them(tmp_path):
-    for command, column in (("predict", "notes"), ("suggest", "label")):
-        args = command, STORED / "model.onnx", FRAMES, "--out", (file := tmp_path / f"{command}.csv")
-        wce(*args)
-        assert "--overwrite" in refused(*args)
-        wce(*args, "--overwrite")
-        read_csv(file).assign(**{column: "ulcer"}).to_csv(file, index=False)
-        assert "not an earlier result" in refused(*args, "--overwrite")
+@pytest.mark.parametrize(
+    ("command", "column"), [("predict", "notes"), ("predict", "label"), ("predict", "predicted"), ("suggest", "label")]
+)
+def test_own_results_are_replaced_until_someone_edits_them(tmp_path, command, column):
+    args = command, STORED / "model.onnx", FRAMES, "--out", (file := tmp_path / "table.csv")
+    wce(*args)
+    assert "--overwrite" in refused(*args)
+    wce(*args, "--overwrite")
+    read_csv(file).assign(**{column: "ulcer"}).to_csv(file, index=False)
+    assert "another --out" in refused(*args, "--overwrite")
+    assert set(read_csv(file)[column]) == {"ulcer"}
+
+
+@pytest.mark.parametrize(("label", "code"), [("", 0), ("ulcer", 2)])
+def test_a_table_of_an_earlier_release_is_replaced_unless_it_has_labels(tmp_path, label, code):
+    file = tmp_path / "table.csv"
+    file.write_text(f"path,label,predicted,fold,nearest,distance,p_normal,p_ulcer\na.png,{label},normal,,,,0.9,0.1\n")
+    wce("predict", STORED / "model.onnx", FRAMES, "--out", file, "--overwrite", code=code)
+    assert ("a.png" in file.read_text()) == bool(label)
 
 
 def test_fewshot_spares_a_plot_of_the_same_name(tmp_path):

@@ -19,7 +19,7 @@ from wce_lightning.training.tasks import DSCL, CrossEntropy
 @pytest.mark.parametrize("name", sorted(file.stem for file in EXPERIMENTS.glob("*.yaml")))
 def test_every_experiment_leaves_a_whole_run(runs, name):
     run = runs(name)
-    assert list(read_csv(run / "split.csv")) == ["path", "label", "group", "role"]
+    assert list(read_csv(run / "split.csv")) == ["path", "label", "group", "role", "digest"]
     curves, record = read_csv(run / "metrics.csv"), read_json(run / "run.json")
     assert curves["epoch"][0] == 0 and curves["train/loss"][1:].notna().all()
     assert record["finished"] and record["seed"] == 0 and record["versions"]["torch"] in torch.__version__

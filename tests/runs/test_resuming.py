@@ -35,7 +35,9 @@ def test_a_pretraining_that_the_first_release_left_unfinished_resumes(tmp_path):
     after = read_csv(run / "metrics.csv")
     assert after["epoch"].tolist() == [0, 1, 2] and after[curves.columns][:2].equals(curves)
     assert read_checkpoint(run)["global_step"] == 2 * before["global_step"] and read_json(run / "run.json")["finished"]
-    assert read_csv(run / "split.csv").equals(read_csv(FORMAT_1 / "unfinished-dscl" / "split.csv"))
+    assert (
+        read_csv(run / "split.csv").drop(columns="digest").equals(read_csv(FORMAT_1 / "unfinished-dscl" / "split.csv"))
+    )
 
 
 def test_a_setting_that_a_run_does_not_store_counts_as_its_default(tmp_path):

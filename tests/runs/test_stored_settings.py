@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.helpers import FIXTURES, read_csv, read_json, refused, same_weights, wce
-from wce_lightning.data.splits import fold
+from wce_lightning.data.splits import division
 from wce_lightning.runs.layers import Values
 from wce_lightning.storage.migrations import FORMAT
 from wce_lightning.storage.run_folder import CvFolder, RunFolder
@@ -27,9 +27,9 @@ def change_default(monkeypatch, name, value):
 
 
 def split_differently(monkeypatch):
-    assign = fold.assign_folds
+    assign = division.assign_folds
     monkeypatch.setattr(
-        fold, "assign_folds", lambda frames, groups, plan: assign(frames, groups, replace(plan, seed=3))
+        division, "assign_folds", lambda frames, groups, plan: assign(frames, groups, replace(plan, seed=3))
     )
 
 
@@ -112,7 +112,11 @@ def test_a_fold_that_was_never_begun_is_added_if_the_split_is_the_same(tmp_path,
     out, command = old_cv("cv", tmp_path)
     shutil.rmtree(out / "fold-2")
     wce(*command)
-    assert read_csv(out / "fold-2" / "split.csv").equals(read_csv(FORMAT_2 / "cv" / "fold-2" / "split.csv"))
+    assert (
+        read_csv(out / "fold-2" / "split.csv")
+        .drop(columns="digest")
+        .equals(read_csv(FORMAT_2 / "cv" / "fold-2" / "split.csv"))
+    )
 
 
 def test_a_run_resumes_with_the_frames_that_it_stored(tmp_path, monkeypatch):
@@ -121,4 +125,5 @@ def test_a_run_resumes_with_the_frames_that_it_stored(tmp_path, monkeypatch):
     wce("fit", "--config", run / "config.yaml", "--data.root", FORMAT_1 / "frames", "--out", tmp_path / "fresh")
     wce("fit", "--out", run, "--resume", "--data.root", FORMAT_1 / "frames")
     stored = read_csv(FORMAT_1 / "unfinished-dscl" / "split.csv")
-    assert read_csv(run / "split.csv").equals(stored) and not read_csv(tmp_path / "fresh" / "split.csv").equals(stored)
+    resumed, fresh = (read_csv(one / "split.csv")[list(stored)] for one in (run, tmp_path / "fresh"))
+    assert resumed.equals(stored) and not fresh.equals(stored)

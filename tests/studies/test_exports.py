@@ -13,7 +13,7 @@ from tests.helpers import FIXTURES, picture, read_csv, read_json, refused, wce
 from tests.made_studies import LESIONS, BlueSpot, on_canvas, planted, use, write_frames
 from wce_lightning.data.frames.images import read_image
 from wce_lightning.data.phantom_study import write_video
-from wce_lightning.data.studies.study import open_cameras
+from wce_lightning.data.studies.opening import open_cameras
 from wce_lightning.errors import InputError
 
 SCAN = ["scan", "model", "s.mkv", "--out", "out"]

@@ -47,4 +47,4 @@ def test_a_query_names_what_it_leaves_out_and_replaces_only_its_own_file(tmp_pat
     assert "--overwrite" in refused(*args, tmp_path / "q.csv")
     wce(*args, tmp_path / "q.csv", "--overwrite")
     assert read_csv(tmp_path / "q.csv")["frame"][0] == 2
-    assert "is kept" in refused(*args, scans / "p01" / "frames.csv", "--overwrite")
+    assert "did not write it" in refused(*args, scans / "p01" / "frames.csv", "--overwrite")

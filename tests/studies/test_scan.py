@@ -14,8 +14,8 @@ import pytest
 from tests.helpers import picture, read_csv, read_json, refused, save, wce
 from tests.made_studies import LESIONS, BlueSpot, planted, use_blue_spot, write_frames
 from wce_lightning.data.phantom_study import write_video
+from wce_lightning.data.studies.opening import open_study
 from wce_lightning.data.studies.repeats import Repeats
-from wce_lightning.data.studies.study import open_study
 from wce_lightning.studies.scoring import reading
 
 FORMATS = [

@@ -86,6 +86,44 @@ def test_a_users_file_is_never_replaced(model, name, more):
     assert file.name in refused(*SCAN, *more) and content("out") == before
 
 
+EDITS = {
+    "a note": lambda table: table.assign(note="seen").to_csv(index=False),
+    "sorted": lambda table: table[::-1].to_csv(index=False),
+    "filtered": lambda table: table[1:3].to_csv(index=False),
+    "semicolons": lambda table: table.to_csv(index=False, sep=";"),
+    "one value": lambda table: table.assign(strangeness=table["strangeness"].shift()).to_csv(index=False),
+}
+
+
+def assert_kept_and_not_used(args, file, edit):
+    file.write_text(edited := EDITS[edit](read_csv(file).assign(strangeness=lambda table: table.index)))
+    Path("labels.csv").write_text("frame,label\n1,ulcer\n")
+    for more in (["--threshold", 0.4], ["--labels", "labels.csv"], ["--overwrite"]):
+        assert "edited" in refused(*args, *more) and file.read_text() == edited
+
+
+@pytest.mark.parametrize("has_lists", [True, False])
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edited_table_is_neither_lost_nor_trusted(model, edit, has_lists):
+    wce(*SCAN[:-1], "first")
+    shutil.copytree("first", "out", ignore=None if has_lists else shutil.ignore_patterns(".*"))
+    assert_kept_and_not_used(SCAN, Path("out/a/frames.csv"), edit)
+
+
+@pytest.mark.parametrize("edit", ["a note", "sorted", "filtered", "semicolons"])
+def test_an_edited_table_of_an_earlier_format_is_known_without_a_digest(edit):
+    stored = FIXTURES / "format-2"
+    shutil.copytree(stored / "scans", "out", ignore=shutil.ignore_patterns(".*"))
+    shutil.copytree(stored / "frames" / "frames", "p01", ignore=shutil.ignore_patterns("p0[!1]*", "p1*"))
+    assert_kept_and_not_used(["scan", stored / "model.onnx", "p01", "--out", "out"], Path("out/p01/frames.csv"), edit)
+
+
+def test_a_copy_without_its_hidden_files_is_still_decided_again(model):
+    wce(*SCAN[:-1], "first")
+    shutil.copytree("first", "out", ignore=shutil.ignore_patterns(".*"))
+    assert "from the stored scores" in wce(*SCAN, "--threshold", 0.9)
+
+
 def test_a_users_other_files_stay(model):
     mine = [save(Path("out/a/frames/best.jpg")), save(Path("out/other/findings.json"), format="png")]
     wce(*SCAN)

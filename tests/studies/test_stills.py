@@ -9,7 +9,7 @@ from tests.helpers import save
 from tests.made_studies import BlueSpot, finding, result_of
 from wce_lightning.data.frames.images import read_image
 from wce_lightning.data.preprocessing import Preprocessing
-from wce_lightning.data.studies.study import open_study
+from wce_lightning.data.studies.opening import open_study
 from wce_lightning.storage.scan_folder import StudyFolder, heatmap_name, still_name
 from wce_lightning.studies.findings.rule import Rule
 from wce_lightning.studies.stills import keeping as stills

@@ -52,5 +52,6 @@ def test_an_odd_number_of_test_frames_scores_as_in_one_process(folder):
     wce("test", folder / "lesion2vec", "--out", folder / "one")
     one, two = read_json(folder / "one" / "metrics.json"), read_json(folder / "two.json")
     assert one["frames"] % 2 == 1
+    assert read_json(folder / "first-rank" / "metrics.json")["accuracy"] == one["accuracy"]
     for name in ("accuracy", "macro_f1", "macro_auroc", "lesion_auroc"):
         assert two[f"test/knn_{name}"] == pytest.approx(one[name], abs=1e-5)

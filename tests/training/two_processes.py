@@ -54,6 +54,7 @@ if __name__ == "__main__":
     (scores,) = trainer.test(task, FrameDataModule(**task.origin.settings), verbose=False)
     if trainer.is_global_zero:
         (folder / "two.json").write_text(json.dumps(scores))
+        assert main(["test", str(folder / "lesion2vec"), "--out", str(folder / "first-rank")]) == 0
     for name in TASKS:
         task, *batch = task_and_batch(name)
         trainer = pl.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_steps=1, **options)

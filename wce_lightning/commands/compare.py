@@ -1,3 +1,5 @@
+"""`wce compare`: several runs in one table."""
+
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,4 +30,5 @@ def compare(folders: Sequence[PathLike], *, out: PathLike, quoted: bool = False,
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command."""
     call_with(compare, args)

@@ -1,3 +1,5 @@
+"""`wce doubts`: the labels that are most likely to be wrong."""
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -69,6 +71,7 @@ def doubts(
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command."""
     call_with(doubts, args)
 
 

@@ -1,3 +1,5 @@
+"""`wce enroll`: teach a model new classes from a few examples."""
+
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -58,4 +60,5 @@ def _is_examples_table(file: Path) -> bool:
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command."""
     call_with(enroll, args)

@@ -1,3 +1,5 @@
+"""`wce ensemble`: average several cross-validations."""
+
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,4 +44,5 @@ def ensemble(runs: Sequence[PathLike], *, out: PathLike, overwrite: bool = False
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command."""
     call_with(ensemble, args)

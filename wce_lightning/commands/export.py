@@ -1,3 +1,5 @@
+"""`wce export`: a model as one ONNX file."""
+
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -78,4 +80,5 @@ def _comparison(plain: bytes, int8: bytes, validation: pd.DataFrame | None, trai
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command."""
     call_with(export, args)

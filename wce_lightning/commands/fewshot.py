@@ -1,3 +1,5 @@
+"""`wce fewshot`: score an encoder on few-shot episodes."""
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -86,4 +88,5 @@ def fewshot(
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command."""
     call_with(fewshot, args)

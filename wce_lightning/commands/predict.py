@@ -1,3 +1,5 @@
+"""`wce predict`: classify frames."""
+
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,10 +13,10 @@ from wce_lightning.errors import InputError
 from wce_lightning.inference.adaptation.unfamiliar import MANY, is_unfamiliar
 from wce_lightning.inference.heatmaps.folder import ARRAY, picture_names, write_heatmaps
 from wce_lightning.inference.predictor import Precision, Predictor
-from wce_lightning.inference.submission import is_submission, submission_names, submission_order, write_submission
-from wce_lightning.inference.tables import is_output_table, output_table
+from wce_lightning.inference.submission import submission_names, submission_order, write_submission
+from wce_lightning.inference.tables import output_table
 from wce_lightning.storage.files import write_csv
-from wce_lightning.storage.owned_files import OwnedFiles, claim_file
+from wce_lightning.storage.owned_files import OwnedFiles
 from wce_lightning.text import as_cells, counted
 
 NONE_OF_THESE = "none of these"
@@ -47,12 +49,13 @@ def predict(
         heatmaps: A folder for a picture of each frame that shows where the model sees a lesion.
         device: auto, cpu, cuda, cuda:N or mps.
         precision: Half is faster on a GPU, and changes the probabilities slightly.
-        overwrite: Replace this command's earlier results.
+        overwrite: Replace this command's earlier results, unless they were edited.
     """
     out = Path(out).expanduser()
     if submission != (out.suffix.lower() == ".xlsx"):
         raise InputError("--submission writes an .xlsx file, and nothing else does. Change --out or that flag.")
-    claim_file(out, overwrite=overwrite, ours=is_submission if submission else is_output_table)
+    result = OwnedFiles.of_file(out, "predict")
+    result.check(out.name, overwrite=overwrite)
     if out.resolve() == Path(frames).expanduser().resolve():
         raise InputError(f"--out is {out}, which lists the frames. Choose another --out.")
     predictor = Predictor.load(model, device, precision)
@@ -78,10 +81,11 @@ def predict(
             table["heatmap"] = names
         if reject:
             table.loc[table["distance"] > reject_distance, "predicted"] = NONE_OF_THESE
-        if submission:
-            write_submission(out, submitted, outputs.probabilities[:, order])
-        else:
-            write_csv(out, as_cells(table))
+        with result.replacing() as stage:
+            if submission:
+                write_submission(stage / out.name, submitted, outputs.probabilities[:, order])
+            else:
+                write_csv(stage / out.name, as_cells(table))
     _summarise(table, predictor, out)
     if heatmaps:
         print(f"Wrote their heatmaps to {heatmaps}.")
@@ -102,4 +106,5 @@ def _summarise(table: pd.DataFrame, predictor: Predictor, out: Path) -> None:
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command."""
     call_with(predict, args)

@@ -10,8 +10,8 @@ from wce_lightning.data.frames.inputs import find_frames
 from wce_lightning.errors import InputError
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.storage.files import write_csv
-from wce_lightning.storage.owned_files import claim_file
-from wce_lightning.studies.search import COLUMNS, find_studies, search
+from wce_lightning.storage.owned_files import OwnedFiles
+from wce_lightning.studies.search import find_studies, search
 from wce_lightning.text import cell, counted
 
 
@@ -30,17 +30,19 @@ def query(
         like: Images, or folders or manifests of them.
         out: The CSV file to write.
         count: The most moments to list.
-        overwrite: Replace the file of an earlier query.
+        overwrite: Replace the file of an earlier query, unless it was edited.
     """
     out = Path(out).expanduser()
-    claim_file(out, overwrite=overwrite, ours=_is_query)
+    result = OwnedFiles.of_file(out, "query")
+    result.check(out.name, overwrite=overwrite)
     if count < 1:
         raise InputError(f"--count is {count}. Use 1 or more.")
     studies, model = find_studies(as_paths(scans))
     examples = pd.concat([find_frames(source, []) for source in as_paths(like)])
     table = search(studies, Predictor.load(model).run_files(examples["file"].tolist()).embeddings, count)
     table["example"] = examples["path"].to_numpy()[table["example"]]
-    write_csv(out, table.assign(study=table["study"].map(cell), example=table["example"].map(cell)))
+    with result.replacing() as stage:
+        write_csv(stage / out.name, table.assign(study=table["study"].map(cell), example=table["example"].map(cell)))
     print(table.head(10).to_string(index=False, na_rep="", float_format="{:.3f}".format))
     print(f"Wrote {counted(len(table), 'moment')} to {out}. Studies searched: {len(studies):,}.")
     return table
@@ -49,8 +51,3 @@ def query(
 def main(args: Sequence[str]) -> None:
     """Run the command."""
     call_with(query, args)
-
-
-def _is_query(file: Path) -> bool:
-    with file.open("rb") as content:
-        return content.readline(200).rstrip() == ",".join(COLUMNS).encode()

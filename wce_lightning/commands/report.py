@@ -1,3 +1,5 @@
+"""`wce report`: one page on a tested run or a cross-validation."""
+
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -43,4 +45,5 @@ def report(
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command."""
     call_with(report, args)

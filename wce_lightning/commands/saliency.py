@@ -1,3 +1,5 @@
+"""`wce saliency`: score a model's heatmaps against lesion masks."""
+
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -87,4 +89,5 @@ def _all_frames(export: PathLike, root: Sequence[str] | None) -> HeldOut:
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command."""
     call_with(saliency, args)

@@ -1,3 +1,5 @@
+"""`wce suggest`: the frames that are most worth labelling."""
+
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -60,4 +62,5 @@ def _is_unfilled(file: Path) -> bool:
 
 
 def main(args: Sequence[str]) -> None:
+    """Run the command."""
     call_with(suggest, args)

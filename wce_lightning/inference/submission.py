@@ -1,9 +1,7 @@
 """Predictions as a submission to the Capsule Vision 2024 challenge."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -39,13 +37,6 @@ def submission_names(files: Sequence[str]) -> list[str]:
             f"{first_few(names[names.duplicated()].unique())}. Give the challenge's test or validation folder."
         )
     return list(names)
-
-
-def is_submission(file: Path) -> bool:
-    """Tell whether this file is a submission and nothing else."""
-    with suppress(ValueError, BadZipFile):
-        return [list(sheet) for sheet in pd.read_excel(file, None, nrows=0).values()] == [_SUBMISSION]
-    return False
 
 
 def write_submission(path: Path, names: Sequence[str], probabilities: np.ndarray) -> None:

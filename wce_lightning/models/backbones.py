@@ -19,6 +19,7 @@ ALEXNET = "alexnet"
 
 
 def is_backbone(name: str) -> bool:
+    """Tell whether a name is a backbone's, rather than the path of a model."""
     return name.startswith(hub.PREFIX) or name == ALEXNET or _is_timm(name)
 
 
@@ -78,6 +79,7 @@ class Backbone(nn.Module):
             self.register_buffer(key, torch.tensor(settings.get(key, default)).view(3, 1, 1))
 
     def forward(self, images: Tensor) -> Any:
+        """Return the pooled features of images in [0, 1], or with `stages` the feature maps of each stage."""
         normalised = ((images - self.mean) / self.std).to(self.mean.dtype)
         output = self.model(normalised.contiguous(memory_format=torch.channels_last))
         return [self.as_maps(maps) for maps in output] if self.stages else output
@@ -126,6 +128,7 @@ class Backbone(nn.Module):
         return layers[name] if name in layers else next(one for one in layers.values() if isinstance(one, nn.Conv2d))
 
     def checkpoint_activations(self) -> None:
+        """Compute activations again in the backward pass, which saves memory and costs time."""
         try:
             self.model.set_grad_checkpointing(True)
         except (AttributeError, AssertionError) as error:

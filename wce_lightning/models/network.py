@@ -67,6 +67,7 @@ class Network(nn.Module):
         KNOWN_NETWORKS[qualified_name(cls)] = cls
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """Keep the arguments, so that a checkpoint can build a user's own network again."""
         network = super().__new__(cls)
         network.__dict__["given"] = args, kwargs
         return network

@@ -19,9 +19,8 @@ from wce_lightning.inference.held_out import HeldOut, Renaming, Roots, held_out
 from wce_lightning.inference.predictor import Outputs
 from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.reporting.run.samples import write_samples
-from wce_lightning.storage.files import read_json
 from wce_lightning.storage.owned_files import OwnedFiles
-from wce_lightning.storage.run_folder import CHECKPOINT, METRICS, PREDICTIONS, RECORD, THUMBNAILS
+from wce_lightning.storage.run_folder import CHECKPOINT, METRICS, PREDICTIONS, THUMBNAILS, RunFolder
 
 
 def test_run(
@@ -91,7 +90,7 @@ class _Test:
         if holding != model.calibration:
             notes.append("The model's threshold was chosen for other roles than these, so it is not used.")
         if model.calibration.temperature == 1 and not len(model.origin.validated):
-            notes.append("This model had no validation frames, so its confidence is not calibrated.")
+            notes.append("This model has not been validated, so its confidence is not calibrated.")
         return cls(predictor, data, roles, notes)
 
     def run(self, run: str | Path, digest: str) -> Scores:
@@ -139,7 +138,8 @@ class _Test:
 
     def _remarks(self, folder: Path) -> list[str]:
         remarks = list(self.data.notes)
-        if (folder / RECORD).exists() and not read_json(folder / RECORD)["finished"]:
+        run = RunFolder(folder)
+        if run.record() and not run.is_trained:
             remarks.append("Warning: this run has not finished. These are the scores of its last saved epoch.")
         present = self.data.labels.counts()
         if absent := [name for name in self.predictor.classes if name not in present]:

@@ -8,10 +8,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from wce_lightning.errors import InputError, WCEError, first_few
 from wce_lightning.storage.files import digest, locked, read_json, write_json
 from wce_lightning.storage.migrations.ownership import unlisted_files
+from wce_lightning.text import slug
 
 
 def claim_file(path: Path, *, overwrite: bool, ours: Callable[[Path], bool]) -> None:
@@ -34,6 +36,21 @@ class OwnedFiles:
 
     folder: Path
     owner: str  # tells this command's list from another's in the same folder
+
+    @classmethod
+    def of_file(cls, file: Path, command: str) -> Self:
+        """Return the list of a command whose `--out` is one file."""
+        if file.is_dir():
+            raise InputError(f"{file} is a folder. Give --out a file name.")
+        return cls(file.parent, f"{command}-{slug(file.name)}")
+
+    def is_listed(self) -> bool:
+        """Tell whether the command has left its list here. A copy of the folder may lack it."""
+        return self._hidden("json").exists()
+
+    def is_unedited(self, name: str) -> bool:
+        """Tell whether the command wrote this file, and it is still as it was written."""
+        return name in self._own(only=name)
 
     def check(self, *names: str, overwrite: bool) -> None:
         """Refuse, before the work starts, if one of these files is in the way."""
@@ -78,13 +95,15 @@ class OwnedFiles:
     def _hidden(self, suffix: str) -> Path:
         return self.folder / f".wce-{self.owner}.{suffix}"
 
-    def _own(self) -> dict[str, str]:
-        """Return the digests of the command's files that are still as it wrote them."""
-        if not self._hidden("json").exists():
-            names = unlisted_files(self.folder, self.owner)
-            return {name: digest(file) for name in names if (file := self._file(name))}
-        listed = read_json(self._hidden("json"))
-        return {name: value for name, value in listed.items() if (file := self._file(name)) and digest(file) == value}
+    def _own(self, only: str | None = None) -> dict[str, str]:
+        """Return the digests of the command's files, or of `only` one, that are still as it wrote them."""
+        if self.is_listed():
+            listed = read_json(self._hidden("json"))
+        else:
+            listed = dict.fromkeys(unlisted_files(self.folder, self.owner))
+        files = {name: self._file(name) for name in listed if only in (None, name)}
+        digests = {name: digest(file) for name, file in files.items() if file}
+        return {name: value for name, value in digests.items() if listed[name] in (None, value)}
 
     def _file(self, name: str) -> Path | None:
         """A folder may come from a stranger, so its list reaches nothing outside it."""

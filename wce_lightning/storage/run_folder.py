@@ -21,6 +21,8 @@ RECORD = "run.json"
 SPLIT = "split.csv"
 CURVES = "metrics.csv"
 VIEWS = "views.png"
+PRETRAINING_CURVES = "pretraining.csv"  # a probe's copies of its encoder's files
+PRETRAINING_CONFIG = "pretraining.yaml"
 
 PREDICTIONS = "predictions.csv"
 UNMATCHED = "unmatched.csv"  # the predictions for frames of a class that the model lacks
@@ -32,7 +34,7 @@ PROBE = "probe.yaml"  # the settings of each fold's second stage, if it has two
 SOURCES = "ensemble.json"  # the cross-validations that `wce ensemble` joined, relative to its folder
 
 # What a probe keeps of its encoder's run, and under which name.
-_FROM_PRETRAINING = {VIEWS: VIEWS, CURVES: "pretraining.csv", CONFIG: "pretraining.yaml"}
+_FROM_PRETRAINING = {VIEWS: VIEWS, CURVES: PRETRAINING_CURVES, CONFIG: PRETRAINING_CONFIG}
 
 
 def is_used(folder: Path) -> bool:

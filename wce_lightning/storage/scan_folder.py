@@ -82,6 +82,11 @@ class StudyFolder:
         """Return the names of all stills and heatmaps."""
         return [*map(still_name, self.stills()), *map(heatmap_name, self.heatmaps())]
 
+    def require_unedited(self, name: str) -> None:
+        """Refuse a file that is not as the scan wrote it, since scores from it would be wrong."""
+        if not self._owned.is_unedited(name):
+            raise InputError(f"{self / name} is missing, or was edited. Move it away, and scan the study again.")
+
     def require_replaceable(self) -> None:
         """Refuse, before the work starts, if a file that a scan writes is someone else's or was edited."""
         self._owned.check(*PARTS, *self.pictures(), overwrite=True)

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from wce_lightning.data.studies.camera import Camera
 from wce_lightning.data.studies.study import Source
 from wce_lightning.errors import InputError
 from wce_lightning.evaluation.frames.prediction_table import predicted_names, probability_column
-from wce_lightning.storage.files import write_csv, write_json
+from wce_lightning.storage.files import digest, write_csv, write_json
 from wce_lightning.storage.migrations import FORMAT
 from wce_lightning.storage.migrations.scans import migrated_scan
 from wce_lightning.storage.scan_folder import FINDINGS, FRAMES, StudyFolder
@@ -78,6 +78,7 @@ class ScanSummary:
     sections: Sequence[Section] = ()
     copies: float | None = 1  # how often the export shows each image, or None if that cannot be told
     page: int = PAGE
+    frames_digest: str | None = None  # of `frames.csv`, once that is written
 
     @classmethod
     def read(cls, folder: StudyFolder) -> Self:
@@ -97,6 +98,7 @@ class ScanSummary:
             **asdict(self.trust),
             "copies": self.copies,
             "page": self.page,
+            "frames_digest": self.frames_digest,
             "sections": self.sections,
             "events": self.events,
             "findings": self.findings,
@@ -112,8 +114,9 @@ class ScanResult(ScanSummary):
 
     @classmethod
     def read(cls, folder: StudyFolder) -> Self:
-        """Read a scan of any format."""
+        """Read a scan of any format, unless its table was edited."""
         with _reading_findings(folder / FINDINGS) as stored:
+            folder.require_unedited(FRAMES)
             try:
                 record, table = migrated_scan(stored, folder / FINDINGS, _read_table(folder / FRAMES))
                 frames = _checked(_with_names(table, uncell), record["classes"])
@@ -121,14 +124,13 @@ class ScanResult(ScanSummary):
                 raise InputError(f"{folder / FRAMES} is damaged. Delete it, and scan the study again.") from error
             return cls(**_fields_of(record), frames=frames)
 
-    def write(self, folder: StudyFolder) -> None:
-        """Write `frames.csv` and `findings.json`."""
+    def write(self, folder: StudyFolder) -> ScanSummary:
+        """Write `frames.csv` and `findings.json`, and return what the second holds."""
         write_csv(folder / FRAMES, _with_names(self.frames, cell))
-        write_json(folder / FINDINGS, self.record())
-
-    def summary(self) -> ScanSummary:
-        """Return this result without its table of frames."""
-        return ScanSummary(**{one.name: getattr(self, one.name) for one in fields(ScanSummary)})
+        summary = ScanSummary(**{one.name: getattr(self, one.name) for one in fields(ScanSummary)})
+        summary = replace(summary, frames_digest=digest(folder / FRAMES))
+        write_json(folder / FINDINGS, summary.record())
+        return summary
 
     def frame_scores(self) -> FrameScores:
         """Return the model's outputs, from which the study can be decided again."""
@@ -184,7 +186,7 @@ def _fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
     trust = {one.name: record[one.name] for one in fields(Trust)}
     trust["not_assessed"] = [NotAssessed(**one) for one in record["not_assessed"]]
     return {
-        **{name: record[name] for name in ("study", "model", "copies", "page")},
+        **{name: record[name] for name in ("study", "model", "copies", "page", "frames_digest")},
         "reading": Reading(**reading),
         "rule": Rule.from_record(record),
         "trust": Trust(**trust),

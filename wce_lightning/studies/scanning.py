@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from wce_lightning.data.frames.canvas import Box
-from wce_lightning.data.studies.study import Source, Study, camera_name, open_cameras, study_name
+from wce_lightning.data.studies.opening import open_cameras
+from wce_lightning.data.studies.study import Source, Study, camera_name, study_name
 from wce_lightning.errors import InputError
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.names import folded
@@ -153,5 +154,4 @@ class Scanner:
         result = decide_study(folder.name, self.predictor.fingerprint, reading, scores, self.rule)
         result = with_stills(result, stage, study, self.predictor)
         self.write_page(stage, result, folder.path)
-        result.write(stage)
-        return result.summary()
+        return result.write(stage)

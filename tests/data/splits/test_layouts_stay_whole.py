@@ -175,3 +175,15 @@ def test_chance_look_alikes_are_no_leak(two_sources, firsts, second, similarity,
     frames, groups = two_sources
     pairs = pd.DataFrame({"first": firsts, "second": second, "similarity": similarity})
     assert find_leakage(frames, np.where(frames.index < 200, "test", "train"), pairs, groups).leaks is leaks
+
+
+@pytest.mark.parametrize(("sharing", "groups"), [([], 8), ([2, 5], 7), (range(8), 8)])
+def test_patients_who_share_a_picture_are_one_unless_all_do(sharing, groups):
+    rng = np.random.default_rng(0)
+    thumbs = rng.normal(120, 20, (8, 3, 32, 32, 1)) + np.zeros(3)
+    for patient in sharing:
+        thumbs[patient, 0] = thumbs[sharing[0], 0] + rng.normal(0, 1, (32, 32, 3))  # as if saved again
+    rows = [(f"{patient}-{frame}.png", "ulcer", f"p{patient}") for patient in range(8) for frame in range(3)]
+    frames = frame_table("/", pd.DataFrame(rows, columns=["path", "label", "patient"])).frames
+    names = find_groups(frames, thumbs.reshape(-1, 32, 32, 3).astype(np.uint8).__getitem__).names
+    assert len(set(names)) == groups and (names[6] == names[15]) == (groups == 7)

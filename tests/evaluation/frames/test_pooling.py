@@ -39,6 +39,16 @@ def test_seeds_give_a_spread_that_a_comparison_uses(frames, tmp_path):
     assert "edited" in refused("compare", tmp_path / "a", "--out", tmp_path / "out", "--overwrite")
 
 
+@pytest.mark.parametrize("column", ["label", "p_normal", "notes"])
+def test_edited_predictions_are_not_scored(frames, tmp_path, column):
+    rows = read_csv(frames / "manifest.csv")
+    cross_validation(tmp_path / "cv", rows, rows["label"], 1, 0)
+    table = read_csv(file := tmp_path / "cv" / "predictions.csv")
+    table[column] = table.get(column, table["label"]).iloc[::-1].to_numpy()
+    table.to_csv(file, index=False)
+    assert "predictions.csv was edited" in refused("compare", tmp_path / "cv", "--out", tmp_path / "out")
+
+
 def test_flipped_labels_come_first_in_a_manifest_that_reads_back(frames, tmp_path):
     from wce_lightning.data.sources import read_frames
 

@@ -85,6 +85,17 @@ def test_each_video_gives_as_many_frames_as_asked_and_other_files_are_named(tmp_
     assert [int(path[-11:-4]) for path in paths] == [0, 6, 12, 18] * 2 and "third.gvi" in notes
 
 
+def test_two_tracks_share_a_videos_frames(tmp_path):
+    pictures = [np.hstack([picture(970 + seed), picture(980 + seed)]) for seed in range(6)]
+    with av.open(str(tmp_path / "two.mkv"), "w") as file:
+        tracks = [file.add_stream("ffv1", rate=2, width=64, height=64, pix_fmt="yuv444p") for _ in range(2)]
+        for pair in pictures:
+            for track, pixels in zip(tracks, np.hsplit(pair, 2), strict=True):
+                file.mux(track.encode(av.VideoFrame.from_ndarray(pixels.copy(), "rgb24")))
+    names = [path.rpartition("/")[2] for path in taken(tmp_path, per_study=4)[0]]
+    assert sorted(names) == ["0000000-camera2.jpg", "0000000.jpg", "0000003-camera2.jpg", "0000003.jpg"]
+
+
 def test_a_student_learns_from_unlabelled_frames_and_keeps_the_split(archive, tmp_path):
     settings = ["--data.root", FRAMES, "--data.unlabelled", archive, "--data.image_size", 24]
     fit("distil", tmp_path / "run", "--model.teacher", TEACHER, *settings)

@@ -22,7 +22,7 @@ from wce_lightning.storage.private import private_folder
 
 T = TypeVar("T")
 DEFAULT_GB = 20.0
-_VERSION = 2  # raise it when decoding or preprocessing gives other pixels
+_VERSION = 3  # raise it when decoding or preprocessing gives other pixels
 _CHUNK = 256
 
 

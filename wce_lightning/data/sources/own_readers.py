@@ -15,7 +15,7 @@ KNOWN_READERS: dict[str, Callable[[dict[str, Any]], FrameTable]] = {}  # each re
 def read_as_trained(settings: Mapping[str, Any], root: Any = None, columns: Any = None) -> FrameTable:
     """Read the table that the settings of a model's origin name, from `root` if it has moved, before any label map.
 
-    A model of release 0.2.0 or earlier learnt from the rows as they were filed, so they stay as they are for it.
+    A model without that mark learnt from the rows as they were filed, so they stay as they are for it.
     """
     table = _read(settings, root, columns)
     return table if settings.get(CLEANED) else replace(table, settled=True)

@@ -89,9 +89,9 @@ def find_groups(
 ) -> Groups:
     """Group by patient, else by video, else by look-alike cluster and run of file numbers within each source.
 
-    A frame without an id joins the patient or video that it looks like. `thumbnails_of` gives the thumbnails at some
-    positions. Without it, such a frame stands alone, or with its Roboflow copies. `search` is one of all the frames,
-    if the caller has it anyway.
+    A frame without an id joins the patient or video that it looks like, and two ids that share a picture are one.
+    `thumbnails_of` gives the thumbnails at some positions. Without it, a frame without an id stands alone, or with its
+    Roboflow copies. `search` is one of all the frames, if the caller has it anyway.
     """
     recorded = recorded_groups(frames)
     names = recorded.to_numpy(object, copy=True)
@@ -101,6 +101,8 @@ def find_groups(
     some_recorded = not loose.all()
     basis = _kinds_of_id(frames) if some_recorded else []
     if not loose.any():
+        if thumbnails_of and len(frames) <= MAX_FRAMES:
+            names = _joined_by_copies(frames, names, thumbnails_of(np.arange(len(frames))), search)
         return Groups(names, ", else ".join(basis), recorded=True)
 
     beyond_search(frames, needs_groups=thumbnails_of is not None)
@@ -184,6 +186,13 @@ def _links_between_lookalikes(
     parts = np.where(names == "", np.arange(len(names)), names) if (names != "").any() else None
     pairs = search.pairs(parts) if search else find_lookalikes(thumbs, parts)
     return np.asarray(pairs[~by_chance(frames, pairs)][["first", "second"]].to_numpy(int))
+
+
+def _joined_by_copies(frames: pd.DataFrame, names: np.ndarray, thumbs: Pixels, search: Search | None) -> np.ndarray:
+    """Give recordings that share a picture one name, unless that joins most of them, as a title card in each would."""
+    copies = _links_between_lookalikes(frames, names, thumbs, search)
+    joined = _linked(names, np.concatenate([_links_between_equals(names), copies]))
+    return joined if 2 * len(set(joined)) > len(set(names)) else names
 
 
 def _linked(names: np.ndarray, links: np.ndarray) -> np.ndarray:

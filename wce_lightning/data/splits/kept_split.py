@@ -262,7 +262,7 @@ def _shares_recording(frames: pd.DataFrame, held: np.ndarray, held_groups: pd.Se
     """
 
     def keys(ids: pd.Series) -> pd.Series:
-        # Release 0.2.0 put the name of a joined set before its ids.
+        # A stored id may start with the name of a joined set.
         return ids.map({name: id_key(name.rpartition("/")[2]) for name in ids.unique()})
 
     patient = keys(frames["patient"])

@@ -3,15 +3,12 @@
 import copy
 import hashlib
 import os
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from wce_lightning.data.frames.canvas import Box
-from wce_lightning.data.frames.field_of_view import find_pictures
 from wce_lightning.data.frames.images import Pixels, read_image
 from wce_lightning.data.frames.inputs import set_aside, unlabelled_images
 from wce_lightning.data.studies.camera import Camera
@@ -141,56 +138,12 @@ def study_name(path: Path) -> str:
     return readable(path.name if path.is_dir() else path.stem)
 
 
-def open_study(path: Path) -> Study:
-    """Open a folder of numbered frames, or a video's first track, with whole frames. `open_cameras` opens it all.
-
-    `path` must be absolute, since the decoder would take a name such as `exam10:30.mp4` for a protocol.
-    """
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Name a video or a folder of numbered frames.")
-    if path.is_dir():
-        return _Folder(path)
-    from wce_lightning.data.studies.video import Video
-
-    return Video(path)
-
-
-def open_cameras(path: Path, boxes: Sequence[Box] = ()) -> list[Study]:
-    """Open a study once for each of its cameras: each track, and each picture in that track's frames.
-
-    The pictures are found once, from a sample of the frames, unless `boxes` says where they are.
-    """
-    cameras = []
-    for track in open_study(path).tracks():
-        sample = track.sample()
-        if boxes and sample:
-            height, width = sample[len(sample) // 2].shape[:2]
-            if not all(map(Box(0, 0, width, height).holds, boxes)):
-                raise InputError(f"--box reaches outside the frames of {path}, which have {width} x {height} px.")
-        pictures = boxes or find_pictures(sample)
-        cameras += [track.through(replace(track.camera, box=box)) for box in pictures] or [track]
-    return cameras
-
-
 def camera_name(study: str, number: int) -> str:
     """Return the name of a study's camera, counted from 1. The first has the study's own."""
     return study if number == 1 else f"{study}-camera{number}"
 
 
-def file_numbers(names: Collection[str]) -> list[int] | None:
-    """Return the number in each file name, or None if no number tells all the names apart.
-
-    Of several numbers, the last that tells them apart counts. That is the 105 in `frame_000105_v2.png`.
-    """
-    from_the_end = [re.findall("[0-9]{1,15}", Path(name).stem)[::-1] for name in names]
-    for column in zip(*from_the_end, strict=False):
-        numbers = [int(digits) for digits in column]
-        if len(set(numbers)) == len(names):
-            return numbers
-    return None
-
-
-class _Folder(Study):
+class FrameFolder(Study):
     """A study whose frames are the images of one folder, in natural order."""
 
     def __init__(self, path: Path) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock
 from PIL import Image
 
 from wce_lightning.console import progress
@@ -24,12 +23,13 @@ from wce_lightning.data.frames.lookalikes import (
     thumbnails,
 )
 from wce_lightning.data.sources.ids import id_key, patient_named
+from wce_lightning.data.studies.opening import open_cameras
 from wce_lightning.data.studies.repeats import Repeats
-from wce_lightning.data.studies.study import open_study
+from wce_lightning.data.studies.study import Study
 from wce_lightning.data.table import note_unused
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import readable
-from wce_lightning.storage.files import atomic, digest
+from wce_lightning.storage.files import atomic, digest, locked
 from wce_lightning.storage.private import private_folder
 from wce_lightning.vocabulary import words_of
 
@@ -125,30 +125,41 @@ def _folder_studies(source: Path, per_study: int, cache_gb: float) -> list[Unlab
 
 def _video_study(video: Path, name: str, per_study: int) -> UnlabelledStudy:
     """Return a video with evenly spread stills of its distinct frames. They are decoded once, into the cache."""
-    folder = private_folder("unlabelled") / f"{digest(video)}-{per_study}-stills"
-    folder.mkdir(exist_ok=True)
-    with FileLock(folder / ".lock"):
+    folder = private_folder("unlabelled") / f"{digest(video)}-{per_study}-pictures"
+    with locked(folder, wait=True):
         if not (folder / _THUMBNAILS).exists():
             _write_stills(video, per_study, folder)
     return UnlabelledStudy(name, video, sorted(folder.glob("*.jpg")), partial(np.load, folder / _THUMBNAILS))
 
 
 def _write_stills(video: Path, count: int, folder: Path) -> None:
-    """Read a video twice: to count its distinct frames, which its header cannot tell, and to save some of them."""
-    study = open_study(video)
+    """Read a video twice: to count its distinct frames, which its header cannot tell, and to save some of them.
+
+    Its cameras share the `count`.
+    """
+    cameras = open_cameras(video.absolute())
+    distinct = [_distinct_thumbnails(camera) for camera in cameras]
+    places = [(camera, number) for camera, frames in enumerate(distinct) for number in frames]
+    taken = [places[index] for index in _spread(len(places), count)]
+    for camera, study in enumerate(cameras):
+        suffix = f"-camera{camera + 1}" if camera else ""
+        for frame in study.frames_at([number for its_camera, number in taken if its_camera == camera]):
+            Image.fromarray(frame.pixels).save(folder / f"{frame.number:07}{suffix}.jpg", quality=95)
+    with atomic(folder / _THUMBNAILS) as unfinished, unfinished.open("wb") as file:
+        np.save(file, np.array([distinct[camera][number] for camera, number in places]))
+
+
+def _distinct_thumbnails(study: Study) -> dict[int, Pixels]:
+    """Return a thumbnail of each frame that is no repeat, by its number. A damaged video is refused."""
     repeats = Repeats()
     distinct = {}
-    for frame in progress(study, f"Reading {video.name}", study.expected):
+    for frame in progress(study, f"Reading {study.path.name}", study.expected):
         if not repeats.is_repeat(frame.pixels):
             distinct[frame.number] = THUMBNAIL(frame.pixels)
     if study.problems or not distinct:
         faults = first_few(study.problems, 3) or "it has no frames"
-        raise InputError(f"{video} is damaged: {faults}. Replace it, or leave it out.")
-    numbers = np.array(list(distinct))[_spread(len(distinct), count)]
-    for frame in study.frames_at(numbers.tolist()):
-        Image.fromarray(frame.pixels).save(folder / f"{frame.number:07}.jpg", quality=95)
-    with atomic(folder / _THUMBNAILS) as unfinished, unfinished.open("wb") as file:
-        np.save(file, np.array(list(distinct.values())))
+        raise InputError(f"{study.path} is damaged: {faults}. Replace it, or leave it out.")
+    return distinct
 
 
 def _spread(total: int, count: int) -> list[int]:

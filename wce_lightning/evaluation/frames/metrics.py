@@ -144,7 +144,7 @@ def computed(
     if not len(marks):
         return {str(name): dict.fromkeys(classes) if name in BY_CLASS else None for name in metrics}
     for metric in metrics.values():
-        metric.sync_on_compute = False
+        metric.distributed_available_fn = lambda: False  # or it would wait for the other devices, and gather again
     metrics.reset()
     truth = torch.tensor(marks)
     preds = torch.tensor(probabilities, dtype=torch.float64)

@@ -47,13 +47,14 @@ class Predictions:
         """Read the rows that `write` wrote. The calibration is in `metrics.json`, which `Scores` reads."""
         probabilities = [probability_column(name) for name in classes]
         marks = [_mark_column(name) for name in classes] if classes.several_labels else []
-        kinds = dict.fromkeys(_ABOUT, str) | dict.fromkeys(probabilities, float) | dict.fromkeys(marks, np.int8)
-        parts = [pd.read_csv(file, dtype=kinds, keep_default_na=False, float_precision="round_trip") for file in files]
+        # Probabilities are read as text, since pandas before 3.1 gets a number's last digit wrong.
+        kinds = dict.fromkeys([*_ABOUT, *probabilities], str) | dict.fromkeys(marks, np.int8)
+        parts = [pd.read_csv(file, dtype=kinds, keep_default_na=False) for file in files]
         table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
         about = table[["path", "label", "fold", "group", *table.columns.intersection(["digest", "disagreement"])]]
         about = from_cells(about)
         truth = table[marks].to_numpy() if marks else one_hot_marks(about["label"], classes.names)
-        return cls(classes, about, table[probabilities].to_numpy(float), truth)
+        return cls(classes, about, table[probabilities].to_numpy(object).astype(float), truth)
 
     def write(self, folder: Path) -> None:
         """Write `predictions.csv`, and `unmatched.csv` if some frames are unmatched."""

@@ -11,7 +11,7 @@ from wce_lightning.evaluation.frames.predictions import Predictions
 from wce_lightning.evaluation.frames.scores import Scores
 from wce_lightning.storage.files import digest
 from wce_lightning.storage.owned_files import OwnedFiles
-from wce_lightning.storage.run_folder import CHECKPOINT, METRICS, PREDICTIONS
+from wce_lightning.storage.run_folder import CHECKPOINT, METRICS, PREDICTIONS, UNMATCHED
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,14 @@ class Results:
 def read_results(folder: str | Path) -> Results:
     """Read the results in a folder, and refuse them if they no longer belong to its model."""
     folder = Path(folder).expanduser().resolve()
-    for owner in ("test", "pooled"):  # finishes the renames of a command that was killed among them
-        OwnedFiles(folder, owner).check(overwrite=True)
+    writers = [OwnedFiles(folder, owner) for owner in ("test", "pooled", "ensemble")]
+    for writer in writers:  # finishes the renames of a command that was killed among them
+        writer.check(overwrite=True)
     has_model = (folder / CHECKPOINT).exists()
     if not (folder / METRICS).is_file() or not (folder / PREDICTIONS).is_file():
         remedy = "Run `wce test` on it first" if has_model else "Name a tested run or a `wce cv` folder"
         raise InputError(f"{folder} holds no {METRICS} and {PREDICTIONS}. {remedy}.")
+    _require_unedited(folder, [writer for writer in writers if writer.is_listed()])
     scores = Scores.read(folder)
     if has_model and digest(folder / CHECKPOINT) != scores.provenance.checkpoint:
         raise InputError(f"{folder} was trained further after its test. Run `wce test --overwrite` on it.")
@@ -69,6 +71,13 @@ def pool_seeds(out: Path, seeds: Sequence[int], missing: Sequence[int]) -> Resul
     """Write the first seed's results to `out`, with the spread of the pooled scores over all `seeds`."""
     each = {seed: read_results(out / f"seed-{seed}").scores for seed in seeds}
     return _stored(out, pooling.pool_seeds(each, missing))
+
+
+def _require_unedited(folder: Path, writers: Sequence[OwnedFiles]) -> None:
+    """Without a writer's list, `Scores.read` can only count the rows."""
+    for name in (PREDICTIONS, UNMATCHED):
+        if writers and (folder / name).exists() and not any(writer.is_unedited(name) for writer in writers):
+            raise InputError(f"{folder / name} was edited since it was scored. Move it away and score it again.")
 
 
 def _stored(out: Path, scores: Scores) -> Results:

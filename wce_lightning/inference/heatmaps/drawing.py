@@ -18,7 +18,8 @@ def from_evidence(evidence: np.ndarray, frames: Pixels) -> np.ndarray:
     A cell's weight is the square of how far it lies above the mean of the field of view. A heatmap peaks at 1, or is
     all 0 if the evidence is flat.
     """
-    cells = np.stack([cv2.resize(frame, evidence.shape[2:], interpolation=cv2.INTER_AREA) for frame in frames])
+    height, width = evidence.shape[2:]
+    cells = np.stack([cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA) for frame in frames])
     lit = (cells.mean(3) > _DARK)[:, None]
     mean = (evidence * lit).sum((2, 3), keepdims=True) / lit.sum((2, 3), keepdims=True).clip(1)
     above = (evidence - mean).clip(0) * lit

@@ -24,13 +24,12 @@ from wce_lightning.reporting.run.settings import run_name, run_record, run_setti
 from wce_lightning.reporting.tables import Table, number
 from wce_lightning.storage.files import read_json
 from wce_lightning.storage.owned_files import OwnedFiles
-from wce_lightning.storage.run_folder import CURVES, PREDICTIONS, UNMATCHED
-from wce_lightning.text import slug
+from wce_lightning.storage.run_folder import CURVES, PREDICTIONS, PRETRAINING_CURVES, UNMATCHED, VIEWS
 
 
 def report_at(page: Path) -> OwnedFiles:
     """Return the files that make up the report of this name."""
-    return OwnedFiles(page.parent, f"report-{slug(page.name)}")
+    return OwnedFiles.of_file(page, "report")
 
 
 def write_report(results: Results, out: Path, with_frames: bool = True) -> None:
@@ -39,7 +38,7 @@ def write_report(results: Results, out: Path, with_frames: bool = True) -> None:
     splits = breakdown.read_splits(results)
     groups = breakdown.group_scores(scores)
     settings, record = run_settings(results), run_record(results)
-    views, shots = results.runs[0] / "views.png", results.folder / "fewshot.json"
+    views, shots = results.runs[0] / VIEWS, results.folder / "fewshot.json"
     _write_with_figures(
         out,
         _figures(results, groups),
@@ -111,7 +110,7 @@ def _class_figures(results: Results) -> dict[str, Figure]:
 
 def _curves(results: Results) -> dict[str, Figure]:
     plots = {}
-    for name, file in (("pretraining", "pretraining.csv"), ("training", CURVES)):
+    for name, file in (("pretraining", PRETRAINING_CURVES), ("training", CURVES)):
         if curves := [pd.read_csv(run / file) for run in results.runs if (run / file).exists()]:
             plots[name] = figures.curves_figure(curves)
     return plots

@@ -3,12 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from wce_lightning.evaluation.frames.results import Results
 from wce_lightning.reporting.pages import without_folders
-from wce_lightning.storage.files import read_json
 from wce_lightning.storage.private import PATH_SETTINGS
+from wce_lightning.storage.run_folder import CONFIG, PRETRAINING_CONFIG, RunFolder
 
 LOCAL = "a local file"  # stands for every path
 _TRAINER = ("max_epochs", "precision", "devices", "num_nodes", "accumulate_grad_batches", "gradient_clip_val")
@@ -16,10 +14,10 @@ _TRAINER = ("max_epochs", "precision", "devices", "num_nodes", "accumulate_grad_
 
 def run_settings(results: Results) -> dict[str, dict[str, Any]]:
     """Return the settings of each stage of training."""
-    folder, shown = _trained_in(results), {}
-    for title, file in (("Pretraining", folder / "pretraining.yaml"), ("Training", folder / "config.yaml")):
-        if file.exists():
-            config = yaml.safe_load(file.read_text(encoding="utf-8"))
+    folder = RunFolder(_trained_in(results))
+    shown = {}
+    for title, file in (("Pretraining", PRETRAINING_CONFIG), ("Training", CONFIG)):
+        if config := folder.settings(file):
             data = config["data"].get("init_args", config["data"])
             parts = {
                 "seed": results.metrics.get("seeds", config["seed_everything"]),
@@ -39,14 +37,13 @@ def run_name(results: Results) -> str:
 
 def run_record(results: Results) -> dict[str, Any] | None:
     """Return the content of the run's `run.json`, or None if the results lie elsewhere."""
-    file = _trained_in(results) / "run.json"
-    return read_json(file) if file.exists() else None
+    return RunFolder(_trained_in(results)).record() or None
 
 
 def _trained_in(results: Results) -> Path:
     """Scores on other data lie, by default, in a folder inside the run's."""
     folder = results.runs[0]
-    return folder.parent if folder.name.startswith("on-") and not (folder / "config.yaml").exists() else folder
+    return folder.parent if folder.name.startswith("on-") and not (folder / CONFIG).exists() else folder
 
 
 def _public(value: Any, name: str = "") -> Any:

@@ -1,18 +1,28 @@
-"""Which files release 0.1.0 wrote. It kept no list of them, so they are known by their content and dates."""
+"""Which files a command wrote, where it has no list of them. They are then known by their content and dates.
+
+Release 0.1.0 kept no lists, and 0.2.0 none for a single table. A copy of a folder may also leave its list behind.
+"""
 
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
+from zipfile import BadZipFile
+
+import pandas as pd
 
 from wce_lightning.errors import InputError
-from wce_lightning.storage.files import read_json
+from wce_lightning.storage.files import digest, read_json
 
 _FOOTER = b"<footer>Made by wce-lightning "
 _SAME_COMMAND = 60  # seconds between two files that were written, or copied, together
 _FIGURES = [f"figures/{name}.pdf" for name in ("confusion", "roc", "calibration", "tsne", "pretraining", "training")]
 _SCAN_FILES = ("findings.json", "frames.csv", "embeddings.npy", "distinct.npy", "review.html", "scores.json")
+_SCAN_COLUMNS = {"frame", "time", "repeat", "path", "predicted", "score", "strangeness", "unreadable", "section"}
+_PREDICT_COLUMNS = ["path", "label", "predicted", "fold", "nearest", "distance"]
+_PREDICT_EXTRAS = {"strangeness", "disagreement", "lesion_score", "flagged", "heatmap"}
+_QUERY_COLUMNS = ["study", "frame", "time", "similarity", "example"]
 _STILL = re.compile(r"[0-9]{6,}\.jpg")
 
 
@@ -33,6 +43,10 @@ def unlisted_files(folder: Path, owner: str) -> list[str]:
             return ["fewshot.json", "fewshot.pdf", "fewshot.png"]
         case ["saliency", _] if _keys(folder / f"{owner}.json") == {"maps", "frames", "groups", "split"}:
             return [f"{owner}.json"]
+        case ["predict", name] if _is_prediction(folder / unquote(name)):
+            return [unquote(name)]
+        case ["query", name] if _is_query(folder / unquote(name)):
+            return [unquote(name)]
         case ["scan"]:
             return _scan(folder)
         case ["events"] if _has_own_events(folder):
@@ -55,7 +69,8 @@ def _scan(folder: Path) -> list[str]:
     stills = [f"frames/{file.name}" for file in folder.glob("frames/*.jpg") if _STILL.fullmatch(file.name)]
     heatmaps = [f"heatmaps/{file.name}" for file in folder.glob("heatmaps/*.png") if file.stem.isdecimal()]
     if _is_scan(folder):
-        return [*_SCAN_FILES, *stills, *heatmaps]
+        edited = [] if _has_own_table(folder) else ["frames.csv"]
+        return [name for name in (*_SCAN_FILES, *stills, *heatmaps) if name not in edited]
     if (folder / "embeddings.npy").exists() and (folder / "distinct.npy").exists():
         return [*_SCAN_FILES[1:], *stills, *heatmaps]
     return []
@@ -63,6 +78,44 @@ def _scan(folder: Path) -> list[str]:
 
 def _is_scan(folder: Path) -> bool:
     return {"format", "model", "findings"} <= _keys(folder / "findings.json")
+
+
+def _has_own_table(folder: Path) -> bool:
+    """Formats 1 and 2 kept no digest of `frames.csv`. Theirs must have a scan's columns, and every frame in order."""
+    record, file = read_json(folder / "findings.json"), folder / "frames.csv"
+    if record.get("frames_digest"):
+        return file.is_file() and digest(file) == record["frames_digest"]
+    with suppress(OSError, ValueError, KeyError):
+        table = pd.read_csv(file)
+        in_order = table["frame"].is_monotonic_increasing and table["frame"].is_unique
+        return in_order and len(table) == record["frames_read"] and set(_plain_columns(table)) <= _SCAN_COLUMNS
+    return False
+
+
+def _is_prediction(file: Path) -> bool:
+    """A table with labels or other columns may hold someone's work. `wce test` writes other columns too."""
+    with suppress(OSError, ValueError, BadZipFile):
+        if not file.stat().st_size:
+            return True
+        if file.suffix.lower() == ".xlsx":
+            headers = [list(sheet) for sheet in pd.read_excel(file, None, nrows=0).values()]
+            return [(len(names), *names[:1], *names[-1:]) for names in headers] == [
+                (12, "image_path", "predicted_class")
+            ]
+        table = pd.read_csv(file, dtype=str, keep_default_na=False)
+        names, first = _plain_columns(table), len(_PREDICT_COLUMNS)
+        return names[:first] == _PREDICT_COLUMNS and set(names[first:]) <= _PREDICT_EXTRAS and not any(table["label"])
+    return False
+
+
+def _is_query(file: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return not file.stat().st_size or list(pd.read_csv(file, nrows=0)) == _QUERY_COLUMNS
+    return False
+
+
+def _plain_columns(table: pd.DataFrame) -> list[str]:
+    return [name for name in table if not name.startswith("p_")]
 
 
 def _has_own_events(out: Path) -> bool:

@@ -59,6 +59,7 @@ def _scan_2_to_3(scan: Record) -> Record:
         "threshold_from": "earlier default" if was_default else "flag",
         "source": {"digest": None} | record["source"],
         "set_aside": record["set_aside"] or [],
+        "frames_digest": None,
         "recording": record["study"],
         "camera": dict(_WHOLE_FRAMES),
     }

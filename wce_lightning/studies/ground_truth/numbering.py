@@ -1,12 +1,13 @@
 """Matching the frame numbers of a label file with the positions of a study's frames."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from wce_lightning.data.studies.study import file_numbers
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.studies.findings.events_file import UNLISTED
 from wce_lightning.studies.ground_truth.labels import Truth
@@ -30,7 +31,7 @@ def place_labels(
 
     `images` are the files of a folder, and `count` is the number of frames, if the whole study was read.
     """
-    rows, numbers = truth.rows, file_numbers(images)
+    rows, numbers = truth.rows, _numbers_in_names(images)
     if truth.listed is not None and not images and count == len(truth.listed):  # a video of just the listed frames
         numbers = truth.listed.index.tolist()
     if truth.listed is not None and numbers:
@@ -73,3 +74,16 @@ def _by_file(truth: Truth, numbers: list[int]) -> PlacedLabels:
 
 def _indices(listed: pd.Series, frames: Sequence[int]) -> np.ndarray:
     return np.asarray(listed.reindex(frames, fill_value=UNLISTED))
+
+
+def _numbers_in_names(names: Collection[str]) -> list[int] | None:
+    """Return the number in each file name, or None if no number tells all the names apart.
+
+    Of several numbers, the last that tells them apart counts. That is the 105 in `frame_000105_v2.png`.
+    """
+    from_the_end = [re.findall("[0-9]{1,15}", Path(name).stem)[::-1] for name in names]
+    for column in zip(*from_the_end, strict=False):
+        numbers = [int(digits) for digits in column]
+        if len(set(numbers)) == len(names):
+            return numbers
+    return None

@@ -200,7 +200,7 @@ class SplitFrames(LightningDataModule):
 
     @cached_property
     def _as_filed(self) -> Fold | None:
-        """The fold of the rows as releases up to 0.2.0 took them, or None if they cannot be split."""
+        """The fold of the uncleaned rows, as runs of formats 1 and 2 took them. None if they cannot be split."""
         table = replace(self._table, settled=True)
         try:
             return self._split(LabelledFrames.of(table, self.several_labels, self.label_map, self.given_roles))

@@ -116,7 +116,7 @@ describeStudy();
 drawDecisions();
 if (stills.length) show(place, place?.best_frame ?? stills[0].frame);
 else {
-  // Version 0.1.0 kept no still of a study without findings.
+  // A scan of format 1 has no still of a study without findings.
   document.body.classList.add("blind");
   for (const key of Object.keys(keys)) if (!"dp?".includes(key)) delete keys[key];
 }
