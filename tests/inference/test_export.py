@@ -27,25 +27,27 @@ def enrolled(folder):
 
 
 def sampler_without_a_classifier(folder):
-    gallery = Gallery(torch.randn(6, 8), torch.arange(6) % 3, list("abcdef"), threshold=1.0)
+    gallery = Gallery(torch.randn(6, 8), torch.arange(6) % 3, list("abcdef"))
     network = Network(Architecture("test_resnet", 32, embedding_size=8, sampler="test_resnet"))
     model_of(network, gallery=gallery).save(folder / "m.ckpt")
     return folder / "m.ckpt"
 
 
 def ensemble(folder):
-    """Of a whole CNN, and of a cut one with two views and all that format 2 stores."""
+    """Of a whole CNN, and of a cut one with two views and all that a model may store."""
     cut = untrained(seed=1, stages=2, whiten=True, mirrors=True, head_norm=True)
     familiarity = fit_familiarity(cut.network, [torch.from_numpy(batch(20))])
-    cut = replace(cut, familiarity=familiarity, roles={"vascular": "landmark"}, titles={"normal": "Clean"})
-    return cross_validation(folder / "cv", [untrained(size=64), cut], operating={"source": "out-of-fold predictions"})
+    classes = replace(cut.classes.with_roles({"vascular": "landmark"}), titles={"normal": "Clean"})
+    members = [replace(untrained(size=64), classes=classes), replace(cut, familiarity=familiarity, classes=classes)]
+    return cross_validation(folder / "cv", members)
 
 
 @pytest.mark.parametrize("make", [enrolled, sampler_without_a_classifier, ensemble])
 def test_exported_and_native_models_agree(tmp_path, make):
     wce("export", model := make(tmp_path), "--out", file := tmp_path / "out" / "m.onnx")
     native, exported = Predictor.load(model), Predictor.load(file)
-    assert all(getattr(native, field.name) == getattr(exported, field.name) for field in fields(Predictor))
+    for name in {field.name for field in fields(Predictor)} - {"examples"}:  # which an export knows only by digest
+        assert getattr(native, name) == getattr(exported, name)
     prepared = np.stack([native.preprocessing.load(file) for file in FILES])
     ours, theirs = native.run(prepared), exported.run(prepared)
     np.testing.assert_allclose(theirs.probabilities, ours.probabilities, atol=1e-4)
@@ -53,7 +55,7 @@ def test_exported_and_native_models_agree(tmp_path, make):
     np.testing.assert_allclose(theirs.distance, ours.distance, atol=2e-3)
     if make is ensemble:
         for name in ("strangeness", "disagreement"):
-            np.testing.assert_allclose(theirs.extras[name], ours.extras[name], rtol=1e-2, atol=1e-4)
+            np.testing.assert_allclose(getattr(theirs, name), getattr(ours, name), rtol=1e-2, atol=1e-4)
         np.testing.assert_allclose(exported.heatmaps(batch(3, 64)), native.heatmaps(batch(3, 64)), atol=0.05)
     assert list(file.parent.iterdir()) == [file]
     assert not any(

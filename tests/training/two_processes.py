@@ -10,6 +10,7 @@ import torch
 
 from tests.helpers import fit_args, picture
 from wce_lightning.cli import main
+from wce_lightning.data.sources.own_readers import CLEANED
 from wce_lightning.training.datamodule import FrameDataModule
 from wce_lightning.training.tasks import DSCL, Triplet
 
@@ -51,7 +52,8 @@ if __name__ == "__main__":
     options = {"logger": False, "enable_checkpointing": False, "use_distributed_sampler": False}
     task = Triplet.load_from_checkpoint(folder / "lesion2vec")
     trainer = pl.Trainer(accelerator="cpu", devices=2, strategy="ddp", **options)
-    (scores,) = trainer.test(task, FrameDataModule(**task.origin.settings), verbose=False)
+    settings = {name: value for name, value in task.origin.settings.items() if name != CLEANED}
+    (scores,) = trainer.test(task, FrameDataModule(**settings), verbose=False)
     if trainer.is_global_zero:
         (folder / "two.json").write_text(json.dumps(scores))
         assert main(["test", str(folder / "lesion2vec"), "--out", str(folder / "first-rank")]) == 0

@@ -48,7 +48,7 @@ def test_strangeness_is_a_mahalanobis_distance_and_travels(tmp_path, monkeypatch
 def test_another_cameras_colours_are_unfamiliar(backbone):
     predictor = TorchPredictor(familiar(untrained(backbone)))
     assert (predictor.run(VALIDATION[..., ::-1].copy()).strangeness > 1).all()
-    assert (predictor.run(VALIDATION).strangeness > 1).sum() <= 1
+    assert (predictor.run(VALIDATION).strangeness > 1).sum() <= 3
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -61,6 +61,14 @@ def test_new_patients_of_the_same_camera_are_familiar_whichever_one_validates(se
     for frames in [patients[0], *patients[9:]]:
         assert (predictor.run(frames).strangeness > 1).mean() < MANY
         assert (predictor.run(frames[..., [1, 0, 2]].copy()).strangeness > 1).all()
+
+
+def test_a_few_odd_validation_frames_do_not_hide_another_camera():
+    model, other_camera = untrained(), VALIDATION[..., ::-1].copy()
+    validation = torch.from_numpy(np.concatenate([VALIDATION, other_camera[:2] // 3]))
+    state = fit_familiarity(model.network, [torch.from_numpy(TRAINING)], [validation])
+    assert state["limit"] < 1.2 * familiar(model).familiarity["limit"]
+    assert (TorchPredictor(replace(model, familiarity=state)).run(other_camera).strangeness > 1).all()
 
 
 @pytest.mark.parametrize("rounding", ["half", pytest.param("int8", marks=pytest.mark.slow)])

@@ -13,7 +13,8 @@ from wce_lightning.text import slug
 def awkward(frames, tmp_path_factory):
     """A tested run whose own name and classes mean something in HTML, LaTeX and spreadsheets."""
     folder = tmp_path_factory.mktemp("awkward")
-    fit("ce", folder / "=a_b & <c>", "--data.root", relabelled(frames, folder / "m.csv", AWKWARD), "--data.fold", 2)
+    data = ["--data.root", relabelled(frames, folder / "m.csv", AWKWARD), "--data.fold", 2]
+    fit("ce", folder / "=a_b & <c>", *data, "--data.roles", "{'U>10': lesion, '=1+1': lesion}")
     wce("test", folder / "=a_b & <c>")
     return folder / "=a_b & <c>"
 

@@ -20,6 +20,9 @@ from wce_lightning.models.hooks import tapped
 from wce_lightning.models.network import Network
 
 FAMILIAR_SHARE = 0.95
+# Of the validation frames, which keeps them clear of a warning. Asking for more would let one odd patient set a limit
+# that hides other cameras.
+_FAMILIAR_VALIDATION_SHARE = 0.85
 _FEWEST_FRAMES = 8
 _RIDGE = 0.01  # added to the correlations' eigenvalues, for the directions that hardly vary
 # As a share of the statistics' size: twice what int8 moves them by. Without it, a model of very similar frames
@@ -81,7 +84,7 @@ def fit_familiarity(
     limit = _limit_for_new_patients(training.unflatten(0, (-1, 2)))
     validation = _statistics(network, validation_batches)
     if len(validation) >= _FEWEST_FRAMES:  # often of one patient, so they can only raise it
-        limit = max(limit, float(Familiarity(state)(validation).quantile(FAMILIAR_SHARE)))
+        limit = max(limit, float(Familiarity(state)(validation).quantile(_FAMILIAR_VALIDATION_SHARE)))
     return state | {"limit": max(limit, 1e-6)}
 
 
