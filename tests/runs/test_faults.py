@@ -43,6 +43,7 @@ def foreground():
 
 @pytest.mark.usefixtures("foreground")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_prints_the_command_that_resumes(frames, tmp_path, monkeypatch, number):
     losses = CrossEntropy.losses
 
@@ -77,6 +78,7 @@ def test_a_stop_in_the_first_epoch_does_not_say_that_anything_is_saved(
 
 
 @pytest.mark.parametrize("average", [0, 0.5])
+@pytest.mark.slow
 def test_a_stop_between_validations_loses_one_epoch_and_keeps_no_stale_calibration(
     either_kind, tmp_path, monkeypatch, average
 ):
@@ -96,6 +98,7 @@ def test_a_stop_between_validations_loses_one_epoch_and_keeps_no_stale_calibrati
     assert wce_lightning.test(run)["frames"] == (read_csv(run / "split.csv")["role"] == "test").sum()
 
 
+@pytest.mark.slow
 def test_a_stopped_run_that_is_given_no_more_epochs_ends_calibrated(frames, tmp_path, monkeypatch):
     settings = ["--data.root", frames, "--model.average", 0.5, "--model.optimizer.schedule", "constant"]
     settings += ["--model.optimizer.warmup", 0]
@@ -110,6 +113,7 @@ def test_a_stopped_run_that_is_given_no_more_epochs_ends_calibrated(frames, tmp_
     assert load_model(run).gallery.embeddings.equal(load_model(planned).gallery.embeddings)
 
 
+@pytest.mark.slow
 def test_resuming_names_what_changed_and_allows_more_epochs_and_a_move(frames, tmp_path):
     data, run = shutil.copytree(frames, tmp_path / "data"), tmp_path / "run"
     fit("ce", run, "--data.root", data)
@@ -124,6 +128,7 @@ def test_resuming_names_what_changed_and_allows_more_epochs_and_a_move(frames, t
     assert "the data (a frame or label" in refused("fit", "--out", run, "--resume", "--trainer.max_epochs", 4)
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_previous_checkpoint(own_run):
     run = own_run("sampler")
     before, limits = (run / "last.ckpt").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)

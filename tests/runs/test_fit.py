@@ -70,6 +70,7 @@ def test_the_stored_config_repeats_the_run_with_any_number_of_workers(runs, tmp_
     assert same_weights(runs("dscl"), tmp_path / "again")
 
 
+@pytest.mark.slow
 def test_checkpointed_activations_give_the_same_parameters(runs, frames, tmp_path):
     fit("dscl", tmp_path / "run", "--data.root", frames, "--model.checkpoint_activations", "true")
     torch.testing.assert_close(*(load_model(run).network.state_dict() for run in (runs("dscl"), tmp_path / "run")))
@@ -135,6 +136,7 @@ def test_class_weights_even_out_the_classes(frames):
     assert lesion == pytest.approx(normal) and data.needs == Needs()
 
 
+@pytest.mark.slow
 def test_warnings_come_for_a_slow_recipe_accumulation_and_a_leak(frames, tmp_path, monkeypatch):
     monkeypatch.setattr(progress, "_TOO_LONG", 0)
     settings = ["--trainer.accumulate_grad_batches", 2, "--data.split", "random"]

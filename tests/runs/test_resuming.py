@@ -78,6 +78,7 @@ def test_a_run_that_averaged_its_weights_stays_finished(frames, tmp_path):
     assert (run / "last.ckpt").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_an_endless_run_ends_on_time_and_goes_on_when_given_more(frames, tmp_path, monkeypatch):
     steps = []
     monkeypatch.setattr(CrossEntropy, "on_after_backward", lambda self: steps.append(self.global_step))

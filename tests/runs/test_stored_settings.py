@@ -39,6 +39,7 @@ def old_cv(name, tmp_path):
 
 
 @pytest.mark.parametrize("how", ["its own settings", "its stored config", "the command that made it"])
+@pytest.mark.slow
 def test_an_old_run_resumes_with_the_old_value_of_a_changed_default(tmp_path, monkeypatch, how):
     run, unchanged = (shutil.copytree(FORMAT_1 / "unfinished-dscl", tmp_path / name) for name in ("run", "unchanged"))
     stored = yaml.safe_load((run / "config.yaml").read_text())
@@ -119,6 +120,7 @@ def test_a_fold_that_was_never_begun_is_added_if_the_split_is_the_same(tmp_path,
     )
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_the_frames_that_it_stored(tmp_path, monkeypatch):
     run = shutil.copytree(FORMAT_1 / "unfinished-dscl", tmp_path / "run")
     split_differently(monkeypatch)

@@ -61,6 +61,7 @@ def test_a_run_that_does_not_fit_the_recipe_is_refused(tmp_path, flags, message)
     assert message in refused(*args) and not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_final_model_trains_on_every_frame_and_is_calibrated_out_of_fold(tmp_path, in_process):
     everything = ["--data.root", FRAMES, "--data.test_fraction", 0, "--data.val_fraction", 0]
     assert "gets no temperature" in fit("ce", tmp_path / "bare", *everything)

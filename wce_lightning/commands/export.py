@@ -53,10 +53,13 @@ def export(
 
 
 def _validation_frames(model: TrainedModel, root: Sequence[str] | None) -> pd.DataFrame | None:
-    """None for an ensemble or a final model, which have none, and for several labels, which have no accuracy."""
-    if model.classes.several_labels or not len(model.origin.held_out.get("val", ())):
+    """None if there are none that the model has not seen, and for several labels, which have no accuracy."""
+    if model.classes.several_labels:
         return None
-    return held_out(model, "val", root).frames
+    try:
+        return held_out(model, "val", root).frames
+    except InputError:
+        return None
 
 
 def _comparison(plain: bytes, int8: bytes, validation: pd.DataFrame | None, training: list[str]) -> str:

@@ -90,6 +90,7 @@ def test_rounding_does_not_make_the_training_frames_unfamiliar(tmp_path, roundin
 
 
 @pytest.mark.parametrize(("channels", "warns"), [([0, 1, 2], False), ([2, 1, 0], True)])
+@pytest.mark.slow
 def test_a_test_on_another_cameras_frames_says_so(runs, tmp_path, channels, warns):
     other = write_phantom(tmp_path / "other", patients=10, frames_per_class=1, size=64, seed=1)
     for file in other.glob("frames/*"):

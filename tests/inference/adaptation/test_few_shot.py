@@ -15,6 +15,7 @@ def polyps(folder, seeds):
 
 
 @pytest.mark.parametrize("name", ["ce", pytest.param("dscl", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_fewshot_works_on_any_encoder(runs, frames, tmp_path, name):
     printed = wce("fewshot", runs(name), "--shots", 1, 5, "--episodes", 50, "--out", tmp_path)
     shots = read_json(tmp_path / "fewshot.json")["shots"]

@@ -95,6 +95,7 @@ def test_a_line_break_in_a_name_does_not_end_a_row():
     assert "Run & small ulcer" in table.latex() and len(table.text().splitlines()) == 2
 
 
+@pytest.mark.slow
 def test_results_of_the_first_version_are_replaced_but_a_users_figure_is_not(tmp_path):
     run = shutil.copytree(FIXTURES / "format-1", tmp_path / "old", copy_function=shutil.copy) / "run"
     (run / "figures").mkdir()

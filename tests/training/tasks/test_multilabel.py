@@ -118,6 +118,7 @@ class OwnReader(MultiLabelDataModule):
         return frame_table(self.root, pd.concat([rows, rows[::3].assign(label="bubbles")]), "mine")
 
 
+@pytest.mark.slow
 def test_a_data_module_with_its_own_reader_is_tested_and_has_its_saliency_scored(frames, tmp_path):
     data = OwnReader(root=str(frames), image_size=32)
     fitting = trainer(tmp_path, max_steps=1)
@@ -165,10 +166,11 @@ def test_large_data_is_neither_read_nor_cached_and_is_found_again_after_a_move(g
 
 @pytest.mark.slow
 def test_cross_validation_pools_folds_and_gives_a_final_model_its_thresholds(galar, tmp_path, in_process):
-    settings = ["--data.root", galar, "--data.folds", "2", "--data.views_per_epoch", "48"]
+    settings = ["--data.root", galar, "--data.split", "grouped", "--data.folds", "2", "--data.views_per_epoch", "48"]
     said = wce("cv", *fit_args("multilabel", tmp_path / "cv", *settings)[1:])
     metrics = read_json(tmp_path / "cv" / "metrics.json")
-    assert metrics["frames"] == 480 and list(metrics["thresholds"]) == ["1", "2"] and "Over folds" in said
+    assert metrics["frames"] == 320  # studies 61 and 62 are Galar's own test set
+    assert list(metrics["thresholds"]) == ["1", "2"] and "Over folds" in said
     assert len(metrics["over_folds"]["mean_average_precision"]["values"]) == 2
     final = ["--data.test_fraction", "0", "--data.val_fraction", "0", "--model.calibration", tmp_path / "cv"]
     assert "may not hold" not in fit("multilabel", tmp_path / "final", *settings, *final)
