@@ -78,7 +78,8 @@ def _fresh(frames: pd.DataFrame, groups: Groups, plan: SplitPlan, reason: str = 
         return Division(folds, plan, [])
     if not reason:
         reason = (
-            f"The data's official split ({first_few(parts, 10)}) is set aside. To use it, give --data.split official."
+            f"The data's official split ({first_few(parts, 10)}) is set aside. "
+            "--data.split auto uses it unless it leaks."
         )
     return Division(folds, plan, [" ".join([reason, *on_test_frames(frames, folds)])])
 
