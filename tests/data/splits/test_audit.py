@@ -65,7 +65,8 @@ def faulty(tmp_path):
 
 def test_every_planted_fault_is_reported(faulty, tmp_path):
     found = audit(faulty, tmp_path)
-    assert (found["frames"], found["classes"], found["groups"]) == (15, {"<b>ulcer": 4, "N": 11}, 3)
+    assert (found["frames"], found["classes"]) == (15, {"<b>ulcer": 4, "N": 11})
+    assert found["groups"] == 2  # of three patients, since p0 and p2 share a picture
     assert found["shared_group_names"] == ["p1"] and found["verdict"].startswith("This split leaks")
     assert found["lookalike_pairs_across_split"] == found["copies_with_different_labels"] == 1
     assert [found[kind] for kind in ("missing", "unreadable", "unlisted")] == [

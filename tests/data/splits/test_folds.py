@@ -29,6 +29,9 @@ def without_files(monkeypatch):
             "wce_lightning.data.splits.fold.with_identity",
             lambda rows, **_: rows.assign(digest=rows.index, key=rows.index),
         )
+        monkeypatch.setattr(
+            "wce_lightning.data.splits.fold.thumbnails", lambda files, _: np.zeros((len(files), 32, 32, 3), np.uint8)
+        )
         rows = pd.DataFrame(columns)
         return frame_table("/", rows.assign(path=rows.index))
 

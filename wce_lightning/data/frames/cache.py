@@ -78,13 +78,13 @@ class FrameCache:
     @cached_property
     def _map(self) -> Pixels:
         folder = cache_folder()
+        path = folder / f"{self._key()}.frames"
         try:
             lock = FileLock(folder / "lock").acquire()
         except OSError as error:
             raise InputError(
                 f"Cannot use {folder} as the frame cache: {error.strerror}. Set WCE_CACHE to another folder."
             ) from error
-        path = folder / f"{self._key()}.frames"
         with lock:
             for stored in folder.glob("*.frames"):
                 with suppress(OSError):  # another user's, in a folder that they share
