@@ -25,7 +25,7 @@ from wce_lightning.data.frames.lookalikes import (
 from wce_lightning.data.sources.ids import id_key, patient_named
 from wce_lightning.data.studies.opening import open_cameras
 from wce_lightning.data.studies.repeats import Repeats
-from wce_lightning.data.studies.study import Study
+from wce_lightning.data.studies.study import Study, camera_name
 from wce_lightning.data.table import note_unused
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import readable
@@ -142,9 +142,9 @@ def _write_stills(video: Path, count: int, folder: Path) -> None:
     places = [(camera, number) for camera, frames in enumerate(distinct) for number in frames]
     taken = [places[index] for index in _spread(len(places), count)]
     for camera, study in enumerate(cameras):
-        suffix = f"-camera{camera + 1}" if camera else ""
         for frame in study.frames_at([number for its_camera, number in taken if its_camera == camera]):
-            Image.fromarray(frame.pixels).save(folder / f"{frame.number:07}{suffix}.jpg", quality=95)
+            name = camera_name(f"{frame.number:07}", camera + 1)
+            Image.fromarray(frame.pixels).save(folder / f"{name}.jpg", quality=95)
     with atomic(folder / _THUMBNAILS) as unfinished, unfinished.open("wb") as file:
         np.save(file, np.array([distinct[camera][number] for camera, number in places]))
 

@@ -22,6 +22,20 @@ _SCAN_FILES = ("findings.json", "frames.csv", "embeddings.npy", "distinct.npy", 
 _SCAN_COLUMNS = {"frame", "time", "repeat", "path", "predicted", "score", "strangeness", "unreadable", "section"}
 _PREDICT_COLUMNS = ["path", "label", "predicted", "fold", "nearest", "distance"]
 _PREDICT_EXTRAS = {"strangeness", "disagreement", "lesion_score", "flagged", "heatmap"}
+_SUBMISSION_COLUMNS = [
+    "image_path",
+    "Angioectasia",
+    "Bleeding",
+    "Erosion",
+    "Erythema",
+    "Foreign Body",
+    "Lymphangiectasia",
+    "Normal",
+    "Polyp",
+    "Ulcer",
+    "Worms",
+    "predicted_class",
+]
 _QUERY_COLUMNS = ["study", "frame", "time", "similarity", "example"]
 _STILL = re.compile(r"[0-9]{6,}\.jpg")
 
@@ -98,10 +112,7 @@ def _is_prediction(file: Path) -> bool:
         if not file.stat().st_size:
             return True
         if file.suffix.lower() == ".xlsx":
-            headers = [list(sheet) for sheet in pd.read_excel(file, None, nrows=0).values()]
-            return [(len(names), *names[:1], *names[-1:]) for names in headers] == [
-                (12, "image_path", "predicted_class")
-            ]
+            return [list(sheet) for sheet in pd.read_excel(file, None, nrows=0).values()] == [_SUBMISSION_COLUMNS]
         table = pd.read_csv(file, dtype=str, keep_default_na=False)
         names, first = _plain_columns(table), len(_PREDICT_COLUMNS)
         return names[:first] == _PREDICT_COLUMNS and set(names[first:]) <= _PREDICT_EXTRAS and not any(table["label"])
