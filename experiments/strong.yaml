@@ -9,11 +9,11 @@ model:
     whiten: false
     head_norm: true
     drop_path: 0.1
-    rotations: 4
-    mirrors: true
+    local_evidence: true
+    rotations: 2
     average: 0.1
     label_smoothing: 0.05
-    gallery_per_class: 50
+    gallery_per_class: 100
     optimizer:
       name: adamw
       lr: 0.0003
@@ -28,12 +28,15 @@ data:
   source_size: 320
   batch_size: 32
   balance: 0.5
+  video_balance: 0.5
   augmentation:
     crop_area: 0.9
     vertical_flip: true
     rotate: true
-    exposure: 0.1
-    colour: 0.02
+    exposure: 0.25
+    colour: 0.1
+    saturation: 0.3
+    contrast: 0.25
 trainer:
   max_epochs: 12
   check_val_every_n_epoch: 4

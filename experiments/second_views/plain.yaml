@@ -2,5 +2,6 @@
 model:
   init_args:
     second_view: plain
+    local_evidence: false
 data:
   batch_size: 8

@@ -13,6 +13,8 @@ import numpy as np
 from wce_lightning.data.frames.images import Pixels
 from wce_lightning.errors import InputError
 
+_LUMA = np.array([0.299, 0.587, 0.114])  # of red, green and blue in grey
+
 
 @dataclass(frozen=True)
 class Augmentation:
@@ -26,6 +28,8 @@ class Augmentation:
         simclr: SimCLR's scheme instead of the crop: a hard crop, colour jitter, greyscale and blur.
         exposure: Brighten or darken a frame by up to about this share.
         colour: Scale each of its three channels by up to about this share, as another camera would.
+        saturation: Strengthen or weaken its colours by up to about this share.
+        contrast: Raise its values to a power that differs from 1 by up to about this share.
         steps: More transforms of albumentations, each as its name and arguments: `[{GaussNoise: {p: 0.2}}]`.
     """
 
@@ -37,11 +41,13 @@ class Augmentation:
     exposure: float = 0.0
     colour: float = 0.0
     steps: list[dict[str, Any]] | None = None
+    saturation: float = 0.0
+    contrast: float = 0.0
 
     def __post_init__(self) -> None:
         if not 0 < self.crop_area <= 1:
             raise InputError(f"data.augmentation.crop_area is {self.crop_area}. Use a share above 0, up to 1.")
-        for name, share in (("exposure", self.exposure), ("colour", self.colour)):
+        for name, share in self._colour_changes.items():
             if not 0 <= share <= 1:
                 raise InputError(f"data.augmentation.{name} is {share}. Use a share from 0 to 1.")
 
@@ -50,13 +56,25 @@ class Augmentation:
         """Whether the settings ask for changes that only albumentations can make."""
         return self.simclr or bool(self.steps)
 
-    def gains(self, chance: np.ndarray) -> np.ndarray:
-        """Turn `[N, 4]` random numbers from 0 to 1 into a factor for each channel, `[N, 3]`.
+    @property
+    def changes_colours(self) -> bool:
+        """Whether the settings ask for any change of exposure, colour, saturation or contrast."""
+        return any(self._colour_changes.values())
 
-        The first number sets the exposure, and the others the colour. Being factors, they leave black as it is.
+    def cameras(self, chance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Turn `[N, 6]` random numbers from 0 to 1 into powers `[N]` and colour matrices `[N, 3, 3]`.
+
+        A pixel's values, from 0 to 1, are raised to the power and then multiplied by the matrix. Black stays black.
         """
         spread = 2 * chance - 1
-        return np.asarray(np.exp(self.exposure * spread[:, :1] + self.colour * spread[:, 1:]), np.float32)
+        gains = np.exp(self.exposure * spread[:, :1] + self.colour * spread[:, 1:4])
+        saturations = np.exp(self.saturation * spread[:, 4, None, None])
+        matrices = gains[:, :, None] * (saturations * np.eye(3) + (1 - saturations) * _LUMA)
+        return np.exp(self.contrast * spread[:, 5]).astype(np.float32), matrices.astype(np.float32)
+
+    @property
+    def _colour_changes(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in ("exposure", "colour", "saturation", "contrast")}
 
 
 class Augmenter:
@@ -78,10 +96,15 @@ class Augmenter:
             raise InputError(
                 "data.augmentation.steps must leave 8-bit RGB frames of the same size. Remove what does not."
             )
-        if not (self._settings.exposure or self._settings.colour):
+        if not self._settings.changes_colours:
             return np.stack(made)
-        gains = self._settings.gains(rng.random((views, 4)))
-        return np.stack([cv2.transform(view, np.diag(gain)) for view, gain in zip(made, gains, strict=True)])
+        powers, matrices = self._settings.cameras(rng.random((views, 6)))
+        return np.stack([_recoloured(*one) for one in zip(made, powers, matrices, strict=True)])
+
+
+def _recoloured(view: Pixels, power: float, matrix: np.ndarray) -> np.ndarray:
+    curve = np.round(255 * np.linspace(0, 1, 256) ** power).astype(np.uint8)
+    return cv2.transform(cv2.LUT(view, curve), matrix)
 
 
 def _transforms(settings: Augmentation, size: int) -> list[A.BasicTransform]:

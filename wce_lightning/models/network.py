@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from wce_lightning.models.backbones import Backbone
+from wce_lightning.models.local_evidence import LocalEvidence
 from wce_lightning.models.saliency import SaliencySampler
 from wce_lightning.models.whitening import Whitening
 
@@ -30,6 +31,8 @@ class Architecture:
     drop_path: float = 0.0  # the rate of stochastic depth
     head_norm: bool = False  # a LayerNorm after pooling
     zero_last_scale: bool = True  # timm's start of a ResNet's blocks, not torchvision's
+    local_evidence: bool = False  # the classifier scores each cell, and the evidence is pooled
+    peaks: bool = False  # the embedding has each channel's maximum over the cells beside its mean
 
     @property
     def views(self) -> int:
@@ -88,17 +91,38 @@ class Network(nn.Module):
         self.head_norm = nn.LayerNorm(width) if architecture.head_norm else None
         self.classifier = nn.Linear(width, architecture.classes) if architecture.classes else None
         self.embedding = nn.Linear(width, architecture.embedding_size) if architecture.embedding_size else None
+        self.evidence = LocalEvidence(architecture.classes) if architecture.local_evidence else None
 
     def forward(self, frames: Tensor) -> NetworkOutputs:
-        """Run on a batch. Outside training, the features are the mean over the turns and mirror images."""
+        """Run on a batch. Outside training, the result is the mean over the turns and mirror images."""
         images = to_images(frames)
         images = self.sampler(images) if self.sampler else images
         architecture = self.architecture
         if architecture.views == 1 or self.training:
-            return self.heads(self.pool(self.encode(images)))
+            return self.read(self.encode(images))
         sides = [images, images.flip(3)] if architecture.mirrors else [images]
         views = torch.cat([side.rot90(turn, (2, 3)) for side in sides for turn in range(architecture.rotations)])
-        return self.heads(self.pool(self.encode(views)).unflatten(0, (architecture.views, -1)).mean(0))
+        return self.read(self.encode(views), architecture.views)
+
+    def read(self, encoded: Tensor, views: int = 1) -> NetworkOutputs:
+        """Turn what `encode` gives into embeddings and logits. With `views`, that is `[views * B, ...]`."""
+
+        def over_views(values: Tensor) -> Tensor:
+            return values if views == 1 else values.unflatten(0, (views, -1)).mean(0)
+
+        features = over_views(self.pool(encoded))
+        embeddings, logits = self.heads(features)
+        if self.architecture.peaks:
+            peaks = over_views(self.cells(encoded).amax(1))
+            embeddings = nn.functional.normalize(torch.cat([features, peaks], 1).to(torch.float32))
+        if self.evidence is not None and self.classifier is not None:
+            logits = over_views(self.evidence(self.classifier(self.cells(encoded))))
+        return NetworkOutputs(embeddings, logits)
+
+    def cells(self, encoded: Tensor) -> Tensor:
+        """Turn a shortened backbone's `[B, D, H, W]` into the features of each cell, `[B, H * W, D]`."""
+        cells = encoded.flatten(2).transpose(1, 2)
+        return cells if self.head_norm is None else self.head_norm(cells)
 
     def encode(self, images: Tensor) -> Tensor:
         """Return the cells `[B, D, H, W]` of a shortened backbone, or the features `[B, D]` of a whole one."""

@@ -55,6 +55,14 @@ def is_pseudonym(value: object) -> bool:
     return isinstance(value, str) and _PSEUDONYM.fullmatch(value) is not None
 
 
+def remembered(path: str | Path) -> str:
+    """Return the pseudonym of a local path, and remember that path on this machine for `with_paths`."""
+    absolute = os.path.abspath(path)
+    with suppress(OSError):  # then the user is asked for the path when it is needed
+        (private_folder("paths") / pseudonym(absolute)).write_bytes(os.fsencode(absolute))
+    return pseudonym(absolute)
+
+
 def without_paths(settings: Any) -> Any:
     """Return nested settings with a pseudonym for each local path, and remember those paths on this machine."""
 
@@ -62,10 +70,7 @@ def without_paths(settings: Any) -> Any:
         path = os.path.expanduser(text)
         if not (os.path.isabs(path) or (name in PATH_SETTINGS and os.path.exists(path))):
             return text
-        path = os.path.abspath(path)
-        with suppress(OSError):  # then the user is asked for the path when it is needed
-            (private_folder("paths") / pseudonym(path)).write_bytes(os.fsencode(path))
-        return pseudonym(path)
+        return remembered(path)
 
     return _map_texts(settings, hidden)
 

@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from wce_lightning.errors import InputError
 from wce_lightning.names import natural_key
 from wce_lightning.storage.files import read_json, writing
@@ -77,6 +79,13 @@ class StudyFolder:
     def heatmaps(self) -> list[int]:
         """Return the frames that have a heatmap, in order."""
         return self._numbered(_HEATMAP)
+
+    def embeddings(self) -> np.ndarray:
+        """Return the embedding of each distinct frame, `[rows, D]`, which is read from disk as it is used."""
+        try:
+            return np.load(self / EMBEDDINGS, mmap_mode="r")  # type: ignore[no-any-return]
+        except (OSError, ValueError, EOFError) as error:
+            raise InputError(f"The embeddings of {self} cannot be read. Scan it again with --overwrite.") from error
 
     def pictures(self) -> list[str]:
         """Return the names of all stills and heatmaps."""

@@ -51,6 +51,7 @@ class Reading:
     damaged_from: int | None = None  # the frame from which numbers or pictures may be wrong
     set_aside: Sequence[str] = ()  # sentences on what the study offers and was not read
     camera: Camera = field(default_factory=Camera)
+    location: str | None = None  # a pseudonym of the study's path, which only the machine that scanned it can read
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Bringing a study's folders up to date, with as little work as its earlier scan allows."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,6 +11,7 @@ from wce_lightning.data.studies.study import Source, Study, camera_name, study_n
 from wce_lightning.errors import InputError
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.names import folded
+from wce_lightning.storage.private import remembered
 from wce_lightning.storage.scan_folder import (
     DISTINCT,
     EMBEDDINGS,
@@ -127,6 +128,7 @@ class Scanner:
                 damaged_from=study.damaged_from,
                 set_aside=study.set_aside(),
                 camera=study.camera,
+                location=remembered(study.path),
             )
             if is_same_picture:
                 stage.copy_from(folder, map(still_name, stills))
@@ -139,7 +141,8 @@ class Scanner:
         earlier = ScanResult.read(folder)
         with folder.replacing(keep=(EMBEDDINGS, DISTINCT, EVENT_NUMBERS)) as stage:
             stage.copy_from(folder, folder.pictures())
-            return Scan(folder, self._write(study, earlier.reading, earlier.frame_scores(), stage, folder), "decide")
+            scores = replace(earlier.frame_scores(), embeddings=folder.embeddings())
+            return Scan(folder, self._write(study, earlier.reading, scores, stage, folder), "decide")
 
     def _renew_page(self, study: Study, folder: StudyFolder) -> None:
         """Write today's page and its stills for findings that stay as they are."""

@@ -37,7 +37,7 @@ def take_over(network: Network, classes: Classes, earlier: TrainedModel, run: st
     for name, part in network.named_children():
         own = part.state_dict(prefix=f"{name}.")
         fits = own and all(key in theirs and theirs[key].shape == tensor.shape for key, tensor in own.items())
-        if fits and name not in ("encoder", "classifier"):
+        if fits and name not in ("encoder", "classifier", "evidence"):
             part.load_state_dict({key.removeprefix(f"{name}."): theirs[key] for key in own})
             said.append(f"Kept its {name.replace('_', ' ')}.")
     if network.classifier is not None:

@@ -27,6 +27,7 @@ class TrainingBatches:
     most_frames: int | None = None
     rank: int = 0
     world_size: int = 1
+    weights: np.ndarray | None = None  # each row's share of the draws, which takes the place of `balance`
 
     @property
     def _per_rank(self) -> int:
@@ -46,6 +47,8 @@ class TrainingBatches:
             yield [(int(order[place]), epoch, place) for place in range(start, start + self._per_rank)]
 
     def _order(self, rng: np.random.Generator, batches: int, width: int) -> np.ndarray:
+        if self.weights is not None and not self.frames_per_class:
+            return _drawn_evenly(rng, self.weights, batches * width)
         if not self.balance and not self.frames_per_class:
             return np.resize(rng.permutation(len(self.rows)), batches * width)
         members = [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
@@ -61,3 +64,11 @@ class TrainingBatches:
             # Cycling through a class repeats no frame before all its others have been drawn.
             order[classes == label] = np.resize(rng.permutation(rows), (classes == label).sum())
         return order
+
+
+def _drawn_evenly(rng: np.random.Generator, weights: np.ndarray, count: int) -> np.ndarray:
+    """Draw `count` rows by systematic sampling, which gives each its expected number of draws, rounded up or down."""
+    shuffled = rng.permutation(len(weights))
+    ends = np.cumsum(weights[shuffled])
+    points = (rng.random() + np.arange(count)) / count * ends[-1]
+    return rng.permutation(shuffled[np.searchsorted(ends, points)])

@@ -1,7 +1,8 @@
 """How strongly each part of a frame speaks for a lesion. `drawing.py` turns that into what people see.
 
-Where the head reads the mean of a grid of cells, it is asked about each cell: a class activation map (Zhou et al.,
-CVPR 2016). Any other network gets its gradients times its activations (Draelos and Carin, arXiv 2011.08891).
+A network with local evidence has scored each cell already. Where the head reads the mean of a grid of cells, it is
+asked about each cell: a class activation map (Zhou et al., CVPR 2016). Any other network gets its gradients times its
+activations (Draelos and Carin, arXiv 2011.08891).
 """
 
 from collections.abc import Callable, Iterable
@@ -48,24 +49,30 @@ def last_cells(network: Network) -> AbstractContextManager[list[Tensor]]:
 
 @torch.no_grad()
 def cell_width(network: Network, frames: Tensor) -> int:
-    """Return the channels of the cells, if these frames' outputs follow from the cells' mean alone, or else 0."""
+    """Return the channels of the cells, if the network scores them or only their mean, or else 0."""
+    if network.evidence is not None:
+        return network.encoder.width
     if network.sampler is None and isinstance(network.encoder, Backbone):
         with suppress(*BUILD_ERRORS):  # it has no such cells
             with last_cells(network) as found:
                 outputs = network(frames)
             features = _features(network, found[0].mean((2, 3))).unflatten(0, (-1, len(frames))).mean(0)
-            same = (torch.allclose(*pair, 1e-2, 1e-3) for pair in zip(network.heads(features), outputs, strict=True))
-            return found[0].shape[1] if all(same) and found[0].shape[2] > 1 else 0
+            deciding = 1 if outputs[1].shape[1] else 0  # the logits, or without any the embeddings
+            same = torch.allclose(network.heads(features)[deciding], outputs[deciding], 1e-2, 1e-3)
+            return found[0].shape[1] if same and found[0].shape[2] > 1 else 0
     return 0
 
 
 def cell_logits(network: Network, cells: Tensor, judge: Judge) -> Tensor:
     """Turn cells `[views * B, D, H, W]` into logits `[B, C, 31, 31]`."""
-    vectors = cells.float().flatten(2).mT
-    mean = vectors.mean(1, keepdim=True)
-    steps = torch.cat([mean, mean + _STEP * (vectors - mean)], 1)
-    logits = judge(network.heads(_features(network, steps.flatten(0, 1)))).unflatten(0, (-1, steps.shape[1]))
-    each = logits[:, :1] + (logits[:, 1:] - logits[:, :1]) / _STEP
+    if network.evidence is not None and network.classifier is not None:
+        each = network.evidence.log_odds(network.classifier(network.cells(cells.float())))
+    else:
+        vectors = cells.float().flatten(2).mT
+        mean = vectors.mean(1, keepdim=True)
+        steps = torch.cat([mean, mean + _STEP * (vectors - mean)], 1)
+        logits = judge(network.heads(_features(network, steps.flatten(0, 1)))).unflatten(0, (-1, steps.shape[1]))
+        each = logits[:, :1] + (logits[:, 1:] - logits[:, :1]) / _STEP
     return _upright(each.mT.unflatten(2, cells.shape[2:]), network, network.encoder.modules())
 
 

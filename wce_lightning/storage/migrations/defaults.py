@@ -1,6 +1,6 @@
 """The defaults of releases 0.1.0 and 0.2.0, which fill the gaps in what they stored. Never change these values.
 
-A setting that came with 0.2.0 had a default that does what 0.1.0 did, so one table serves both formats.
+A setting that came later has the value that does what those releases did, so one table serves both formats.
 """
 
 from collections.abc import Mapping
@@ -43,6 +43,8 @@ _ONE_STAGE = _TASK | {
     "drop_path": 0.0,
     "head_norm": False,
     "winograd": True,
+    "local_evidence": False,
+    "peaks": False,
 }
 _DSCL = _TASK | {
     "temperature": 0.07,
@@ -86,6 +88,8 @@ _AUGMENTATION = {
     "exposure": 0.0,
     "colour": 0.0,
     "steps": None,
+    "saturation": 0.0,
+    "contrast": 0.0,
 }
 _DATA = {
     "root": "data",
@@ -112,6 +116,7 @@ _DATA = {
     "roles": None,
     "keep_split": None,
     "on_device": None,
+    "video_balance": 0.0,
 }
 DATA_MODULES: dict[str, dict[str, Any]] = {
     "FrameDataModule": _DATA,
@@ -131,6 +136,8 @@ ARCHITECTURE = {
     "drop_path": 0.0,
     "head_norm": False,
     "zero_last_scale": True,
+    "local_evidence": False,
+    "peaks": False,
 }
 
 

@@ -25,6 +25,7 @@ class FrameScores:
     probabilities: np.ndarray  # [rows, classes]
     strangeness: np.ndarray  # [rows], NaN if the model cannot tell
     exposure: np.ndarray | None  # [rows], what is wrong with the light; None if that was not looked at
+    embeddings: np.ndarray | None = None  # [rows, D] of length 1, in half precision and left on disk
 
     @cached_property
     def firsts(self) -> np.ndarray:

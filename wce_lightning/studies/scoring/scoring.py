@@ -50,7 +50,8 @@ def score_study(predictor: Predictor, rule: Rule, study: Study, folder: StudyFol
     np.save(folder / DISTINCT, frames.loc[~frames["repeat"], ["frame", "time"]].to_numpy(float))
     if study.images:
         frames["path"] = np.array([readable(image) for image in study.images], object)[frames["frame"]]
-    return FrameScores(frames, *map(np.concatenate, zip(*parts, strict=True)))
+    probabilities, strangeness, light = map(np.concatenate, zip(*parts, strict=True))
+    return FrameScores(frames, probabilities, strangeness, light, folder.embeddings())
 
 
 def unit_rows(embeddings: np.ndarray) -> np.ndarray:

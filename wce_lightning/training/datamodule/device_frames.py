@@ -48,17 +48,24 @@ class DeviceFrames(Dataset):
     def __getitem__(self, draws: Sequence[Draw]) -> tuple[Tensor, Tensor]:
         # Drawn on the host, from each frame's place in the epoch, so no device or rank changes them.
         chance = np.concatenate(
-            [np.random.default_rng((self.seed, *draw[1:])).random((self.views, 10)) for draw in draws]
+            [np.random.default_rng((self.seed, *draw[1:])).random((self.views, 12)) for draw in draws]
         )
         rows = self._send(np.array([row for row, *_ in draws]))
-        matrices, gains = self._send(_matrices(self.settings, chance)), self._send(self.settings.gains(chance[:, 6:]))
+        matrices = self._send(_matrices(self.settings, chance))
         with torch.autocast(rows.device.type, enabled=False):
             grids = F.affine_grid(matrices, [len(matrices), 3, self.size, self.size], align_corners=False)
             # A frame's views are stacked into one tall grid, so that it is read without a copy for each.
             images = self.frames[rows].permute(0, 3, 1, 2).float()
             tall = F.grid_sample(images, grids.view(len(rows), -1, self.size, 2), align_corners=False)
-        views = tall.permute(0, 2, 3, 1).unflatten(1, (self.views, self.size)) * gains.view(len(rows), -1, 1, 1, 3)
-        return views.round_().clamp_(max=255).to(torch.uint8, memory_format=torch.contiguous_format), self.labels[rows]
+            views = tall.permute(0, 2, 3, 1).unflatten(1, (self.views, self.size))
+            if self.settings.changes_colours:
+                views = self._recoloured(views, chance[:, 6:])
+        return views.round_().clamp_(0, 255).to(torch.uint8, memory_format=torch.contiguous_format), self.labels[rows]
+
+    def _recoloured(self, views: Tensor, chance: np.ndarray) -> Tensor:
+        powers, matrices = map(self._send, self.settings.cameras(chance))
+        pixels = (views.reshape(len(chance), -1, 3) / 255) ** powers[:, None, None]
+        return (255 * pixels @ matrices.mT).view(views.shape)
 
     def _send(self, values: np.ndarray) -> Tensor:
         """From pinned memory, a copy does not wait for the steps that the device is still working on."""

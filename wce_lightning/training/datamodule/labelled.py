@@ -17,6 +17,7 @@ from wce_lightning.data.frames.identity import frame_id
 from wce_lightning.data.frames.images import MAX_SIDE
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.data.sampling.batches import TrainingBatches
+from wce_lightning.data.sampling.weights import draw_weights
 from wce_lightning.data.splits.plan import SplitKind, SplitPlan
 from wce_lightning.errors import InputError
 from wce_lightning.storage.private import with_paths
@@ -59,6 +60,7 @@ class FrameDataModule(SplitFrames):
         batch_size: Frames in a batch, on each device.
         augmentation: Random changes to training frames.
         balance: From 0, which draws classes as often as they occur, to 1, which draws them equally.
+        video_balance: The same for the patients or videos within a class, so that one long video cannot rule it.
         frames_per_class: Fill each batch with classes of this many frames. It overrides `balance`.
         views_per_epoch: End an epoch after this many passes through a backbone. SA + DSCL makes six a frame.
         num_workers: Loader processes for each device. By default none on a CPU, and the spare cores for a GPU.
@@ -95,6 +97,7 @@ class FrameDataModule(SplitFrames):
         roles: dict[str, str] | None = None,
         keep_split: str | None = None,
         on_device: bool | None = None,
+        video_balance: float = 0.0,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(arguments_of(self), logger=False)
@@ -104,6 +107,7 @@ class FrameDataModule(SplitFrames):
             center_crop=(center_crop, 0.1, 1),
             batch_size=(batch_size, 2, np.inf),
             balance=(balance, 0, 1),
+            video_balance=(video_balance, 0, 1),
             frames_per_class=(frames_per_class, 1, np.inf),
             views_per_epoch=(views_per_epoch, 1, np.inf),
             num_workers=(num_workers, 0, np.inf),
@@ -128,6 +132,7 @@ class FrameDataModule(SplitFrames):
 
         self.batch_size = batch_size
         self.balance = balance
+        self.video_balance = video_balance
         self.frames_per_class = frames_per_class
         self.views_per_epoch = views_per_epoch
         self.on_device = on_device
@@ -191,6 +196,7 @@ class FrameDataModule(SplitFrames):
             balance=self.balance,
             frames_per_class=self.frames_per_class,
             most_frames=self.views_per_epoch and max(1, self.views_per_epoch // self.needs.passes),
+            weights=self._draw_weights(),
             **self._place,
         )
 
@@ -239,6 +245,13 @@ class FrameDataModule(SplitFrames):
         labels, files = self.strata, self.frames["train"]["file"]
         draws = TrainingBatches(np.arange(len(labels)), labels, count, lambda: 0, self.seed, self.balance)
         return torch.from_numpy(np.stack([self.preprocessing.load(files.iloc[row]) for row, *_ in next(iter(draws))]))
+
+    def _draw_weights(self) -> np.ndarray | None:
+        frames = self.frames["train"]
+        is_lesion = frames["label"].isin(self.fold.classes.named("lesion")).to_numpy()
+        recordings = frames["patient"].where(frames["patient"] != "", frames["video"]).to_numpy()
+        sources = frames["source"].to_numpy()
+        return draw_weights(self.strata, is_lesion, recordings, sources, self.balance, self.video_balance)
 
     def _epoch(self) -> int:
         # When a resumed run first opens its loader, `current_epoch` is still one behind.

@@ -23,6 +23,8 @@ class MultiLabel(OneStage):
         super().__init__(**kwargs)
         if self.second_view:
             raise InputError("model.second_view contrasts frames by their one class. Remove it for several labels.")
+        if self.network.evidence is not None:
+            raise InputError("model.local_evidence weighs one class against normal. Remove it for several labels.")
         assert self.network.classifier is not None
         nn.init.constant_(self.network.classifier.bias, _FIRST_LOGIT)
         if not self.classes.several_labels:  # a data module has the last word on which classes are sections

@@ -35,6 +35,9 @@ class OneStage(Classifier):
         mirrors: Also average the mirror image of each turn outside training, which makes eight views of four.
         drop_path: The rate of stochastic depth.
         head_norm: Put a LayerNorm between the pooled features and the classifier.
+        local_evidence: Score each cell and pool the evidence, so that a small lesion is not averaged away.
+            Like `peaks`, it needs `stages`.
+        peaks: Keep each feature's maximum over the cells beside its mean, for `wce adapt`, enrolment and search.
         winograd: Train 3 x 3 convolutions with fewer multiplications, on a CPU in fp32.
     """
 
@@ -50,6 +53,8 @@ class OneStage(Classifier):
         drop_path: float = 0.0,
         head_norm: bool = False,
         winograd: bool = True,
+        local_evidence: bool = False,
+        peaks: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -60,6 +65,8 @@ class OneStage(Classifier):
             raise InputError(f"model.contrastive_weight is {contrastive_weight}. Use a number from 0 up.")
         if second_view == "zoom" and not stages:
             raise InputError("model.second_view zoom needs the cells of a stage. Set model.stages from 1 to 4.")
+        if second_view and local_evidence:
+            raise InputError("model.second_view contrasts the mean of the cells. Set model.local_evidence to false.")
         if not 0 <= drop_path < 1:
             raise InputError(f"model.drop_path is {drop_path}. Use a share from 0, below 1.")
         architecture = Architecture(
@@ -72,6 +79,8 @@ class OneStage(Classifier):
             mirrors=mirrors,
             drop_path=drop_path,
             head_norm=head_norm,
+            local_evidence=local_evidence and stages > 0,
+            peaks=peaks and stages > 0,
         )
         self.network = Network(architecture)
         if winograd:
@@ -89,6 +98,8 @@ class OneStage(Classifier):
     def prepare(self, data: DataInfo, fresh: bool = True) -> None:
         """Also draw the plain frames that set the whitening and BatchNorm's statistics."""
         super().prepare(data, fresh)
+        if self.network.evidence is not None:
+            self.network.evidence.set_lesions(self.classes.having("lesion").tolist())
         plain = data.plain_sample(_PLAIN_FRAMES)
         self._plain = plain.tensor_split(ceil(len(plain) / max(32, data.batch_size)))
         if fresh and self.network.whitening and not self.keeps_whitening:
