@@ -23,9 +23,14 @@ Interval = list[float] | None
 def share_interval(right: np.ndarray, codes: np.ndarray) -> Interval:
     """Return the 95% interval of the share of right answers, with groups as the unit.
 
-    `codes` numbers each frame's group. Fewer than two groups give None.
+    `right` says how right each answer is, from 0 to 1, and `codes` numbers its group. Fewer than two groups give None.
     """
-    return _share_ends(right, codes) if _several(codes) else None
+    if not _several(codes):
+        return None
+    share = float(right.mean())
+    between_groups = np.square(np.bincount(codes, right - share)).sum() / len(right) ** 2
+    if_independent = float(right.var()) / len(right)
+    return wilson_ends(share, max(between_groups, if_independent), right, codes)
 
 
 def auroc_with_interval(scores: np.ndarray, positive: np.ndarray, codes: np.ndarray) -> tuple[float | None, Interval]:
@@ -36,7 +41,11 @@ def auroc_with_interval(scores: np.ndarray, positive: np.ndarray, codes: np.ndar
     """
     if positive.all() or not positive.any():
         return None, None
-    placements = _placements(scores, positive)
+    return placement_interval(_placements(scores, positive), positive, codes)
+
+
+def placement_interval(placements: np.ndarray, positive: np.ndarray, codes: np.ndarray) -> tuple[float, Interval]:
+    """Return the AUROC and its interval from DeLong's placements: the share of the other side that each one beats."""
     area = float(placements[positive].mean())
     sides = [(placements[side], codes[side]) for side in (positive, ~positive)]
     if not all(_several(side_codes) for _, side_codes in sides):
@@ -144,8 +153,12 @@ def paired_auroc(positive: np.ndarray, first: np.ndarray, second: np.ndarray, gr
     `first` and `second` hold scores `[seeds, N]`. The test is DeLong's, with whole groups as the unit.
     """
     before, after = (np.array([_placements(scores, positive) for scores in seeds]) for seeds in (first, second))
+    return paired_placements(positive, before, after, pd.factorize(groups)[0])
+
+
+def paired_placements(positive: np.ndarray, before: np.ndarray, after: np.ndarray, codes: np.ndarray) -> dict:
+    """Return what `paired_auroc` does, from the placements `[seeds, N]` of both runs."""
     sides = positive.astype(int)
-    codes = pd.factorize(groups)[0]
     # Each side's placements have the AUROC as their mean, so half of each gives it, with half of its deviation.
     test = _t_test(before, after, 0.5 / np.bincount(sides)[sides], sides, codes, deviations=2)
     return test if _several(codes) else test | {"p": None}
@@ -249,13 +262,6 @@ def _seed_variance(first: np.ndarray, second: np.ndarray) -> list[tuple[float, f
         return []
     pooled = (len(first) * first.var() + len(second) * second.var()) / freedom
     return [(pooled * (1 / len(first) + 1 / len(second)), freedom)]
-
-
-def _share_ends(right: np.ndarray, codes: np.ndarray) -> list[float]:
-    share = float(right.mean())
-    between_groups = np.square(np.bincount(codes, right - share)).sum() / len(right) ** 2
-    binomial = share * (1 - share) / len(right)
-    return wilson_ends(share, max(between_groups, binomial), right, codes)
 
 
 def wilson_ends(share: float, variance: float, right: np.ndarray, codes: np.ndarray) -> list[float]:

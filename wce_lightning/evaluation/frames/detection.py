@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
+from wce_lightning.evaluation.frames.by_recording import scores_by_recording
 from wce_lightning.evaluation.frames.metrics import average_precision
 from wce_lightning.evaluation.frames.predictions import Predictions
 from wce_lightning.evaluation.intervals import auroc_with_interval, share_interval
 
 Values = dict[str, Any]
-_KEYS = ("operating_point", "lesion_auroc", "lesion_or_normal", "most_probable_class", "by_patient")
+_KEYS = ("operating_point", "lesion_auroc", "lesion_or_normal", "most_probable_class", "by_patient", "by_recording")
 
 
 def detection_scores(predictions: Predictions) -> tuple[Values, Values]:
@@ -34,6 +35,9 @@ def detection_scores(predictions: Predictions) -> tuple[Values, Values]:
     scores["operating_point"] = _thresholds(predictions) | rates
     if predictions.unit != "group":
         scores["by_patient"], intervals["by_patient"] = patient_scores(frames)
+        scores["by_recording"], intervals["by_recording"] = scores_by_recording(
+            score, flagged, lesion, frames["kind"].to_numpy(), groups
+        )
     return scores, intervals
 
 

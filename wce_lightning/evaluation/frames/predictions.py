@@ -164,18 +164,21 @@ class Predictions:
     def lesions(self) -> pd.DataFrame:
         """A row for each frame that is known to be a `lesion` or not, under its position.
 
-        It has the lesion `score`, whether that is `flagged`, and whether a lesion class or label was `called`.
+        It has the lesion `score`, whether that is `flagged`, and whether a lesion class or label was `called`. Its
+        `kind` is its label without the names that are no lesion.
         """
         of_lesions = self.classes.having("lesion")
         texts = self.frames["label"]
-        named = {text: any(self.roles[name] == "lesion" for name in self.labels_in(text)) for text in texts.unique()}
-        lesion = texts.map(named).to_numpy(bool) | (self.marks[:, of_lesions] == PRESENT).any(1)
+        named = {text: [one for one in self.labels_in(text) if self.roles[one] == "lesion"] for text in texts.unique()}
+        kind = texts.map({text: ";".join(names) for text, names in named.items()})
+        lesion = (kind != "").to_numpy(bool) | (self.marks[:, of_lesions] == PRESENT).any(1)
         unjudged = self.classes.several_labels & (self.marks[:, of_lesions] == UNKNOWN).any(1)
         table = self.frames[["label", "fold", "group"]].assign(
             score=self.decision.lesion_score,
             flagged=self.decision.flagged,
             called=self.decision.labels[:, of_lesions].any(1),
             lesion=lesion,
+            kind=kind,
         )
         return table[lesion | ~unjudged]
 

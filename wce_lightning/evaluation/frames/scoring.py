@@ -45,12 +45,15 @@ def score(predictions: Predictions) -> Values:
 
 def headline(metrics: Mapping[str, Any]) -> dict[str, float | None]:
     """Return the scores that folds, seeds and runs are compared by."""
-    point = metrics["operating_point"] or {}
+    point, by_recording = metrics["operating_point"] or {}, metrics["by_recording"] or {}
     return {
         **{name: metrics[name] for name in summary_scores(Classes.from_record(metrics))},
         "lesion_auroc": metrics["lesion_auroc"],
         "lesion_sensitivity": point.get("sensitivity"),
         "lesion_specificity": point.get("specificity"),
+        "lesion_auroc_by_recording": by_recording.get("lesion_auroc"),
+        "lesion_sensitivity_by_recording": by_recording.get("sensitivity"),
+        "lesion_specificity_by_recording": by_recording.get("specificity"),
     }
 
 

@@ -10,18 +10,20 @@ from wce_lightning.errors import InputError, first_few
 from wce_lightning.evaluation.frames.metrics import summary_scores
 from wce_lightning.evaluation.frames.results import Results
 from wce_lightning.evaluation.frames.scoring import headline
+from wce_lightning.evaluation.intervals import Interval
 from wce_lightning.names import natural_key
 from wce_lightning.reporting.compare.differences import difference_table, paired_tests
 from wce_lightning.reporting.pages import write_page
 from wce_lightning.reporting.plots import figures
 from wce_lightning.reporting.plots.tsne import model_map, pixel_map
-from wce_lightning.reporting.run.score_tables import shot_table
+from wce_lightning.reporting.run.score_tables import by_recording_text, shot_table
 from wce_lightning.reporting.tables import Table, interval, number, spread
 from wce_lightning.storage.files import read_json, write_csv, write_text
 from wce_lightning.storage.owned_files import OwnedFiles
 from wce_lightning.text import cell, markdown
 
 FILES = (*(f"compare.{kind}" for kind in ("html", "md", "tex", "csv")), "tsne.pdf")
+_LESION_HEADER = ("Run", "AUROC", "95% interval", "Sensitivity", "95% interval", "Specificity", "95% interval")
 # Accuracy and kappa, each with its deviation, from Table 1 of Qiu et al. (arXiv 2401.05771).
 _QUOTED = {
     "He et al.": (0.8620, 0.0036, 0.7874, 0.0053),
@@ -64,6 +66,8 @@ def write_comparison(results: Sequence[Results], out: Path, quoted: bool = False
         warnings.append(_QUOTED_NOTE)
     classes = sorted({name for run in results for name in run.metrics["classes"]}, key=natural_key)
     tables = [_scores(runs, quoted), _by_class(runs, classes)]
+    if any(run.metrics["by_recording"] for run in results):
+        tables.insert(1, _lesions_by_recording(runs))
     if any(run.metrics["most_probable_class"] for run in results):
         tables.insert(1, _lesions(runs))
     if differences:
@@ -86,18 +90,31 @@ def write_comparison(results: Sequence[Results], out: Path, quoted: bool = False
 def _lesions(runs: Mapping[str, Results]) -> Table:
     rows = []
     for name, run in runs.items():
-        metrics, cells = run.metrics, []
-        intervals = (metrics["intervals"]["operating_point"] or {}) | {"auroc": metrics["intervals"]["lesion_auroc"]}
-        for key in ("auroc", "sensitivity", "specificity"):
-            seeds, value = metrics.get("over_seeds", {}).get(f"lesion_{key}"), headline(metrics)[f"lesion_{key}"]
-            cells += [spread(seeds) if seeds else number(value), interval(intervals.get(key))]
-        rows.append([name, *cells])
+        intervals = run.metrics["intervals"]
+        ends = (intervals["operating_point"] or {}) | {"lesion_auroc": intervals["lesion_auroc"]}
+        rows.append([name, *_lesion_cells(run, ends)])
     caption = "Lesion or normal, pooled over folds, with each run's threshold chosen on other frames than these."
-    return Table(
-        caption,
-        ["Run", *(part for title in ("AUROC", "Sensitivity", "Specificity") for part in (title, "95% interval"))],
-        rows,
-    )
+    return Table(caption, _LESION_HEADER, rows)
+
+
+def _lesions_by_recording(runs: Mapping[str, Results]) -> Table:
+    named = {name: run for name, run in runs.items() if run.metrics["by_recording"]}
+    rows = [
+        [name, *_lesion_cells(run, run.metrics["intervals"]["by_recording"], "_by_recording")]
+        for name, run in named.items()
+    ]
+    unit = " or ".join(sorted({run.metrics["unit"] for run in named.values()}))
+    return Table(f"The same by {unit}. {by_recording_text(unit)}", _LESION_HEADER, rows)
+
+
+def _lesion_cells(run: Results, intervals: Mapping[str, Interval], suffix: str = "") -> list[str]:
+    """Return the three lesion scores whose headline keys end in `suffix`, each with its interval."""
+    cells = []
+    for name in ("lesion_auroc", "sensitivity", "specificity"):
+        key = f"lesion_{name.removeprefix('lesion_')}{suffix}"
+        seeds = run.metrics.get("over_seeds", {}).get(key)
+        cells += [spread(seeds) if seeds else number(headline(run.metrics)[key]), interval(intervals.get(name))]
+    return cells
 
 
 def _scores(runs: Mapping[str, Results], quoted: bool) -> Table:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from wce_lightning.evaluation.frames.by_recording import paired_auroc_by_recording
 from wce_lightning.evaluation.frames.metrics import CLASS_SCORES
 from wce_lightning.evaluation.frames.predictions import frame_keys
 from wce_lightning.evaluation.frames.results import Results
@@ -39,10 +40,12 @@ def paired_tests(runs: Mapping[str, Results]) -> tuple[dict[str, dict], list[str
 
 def difference_table(runs: Mapping[str, Results], differences: Mapping[str, dict]) -> Table:
     """Return the table of `paired_tests`."""
+    unit = next(iter(runs.values())).metrics["unit"]
+    titles = _TITLES | {"lesion_auroc_by_recording": f"Lesion AUROC by {unit}"}
     rows = [
         [
             name,
-            _TITLES[key],
+            titles[key],
             number(test["difference"], "+.3f"),
             interval(test["interval"], "+.3f"),
             number(test["p"], ".2g"),
@@ -67,6 +70,7 @@ def _answers(seeds: Sequence[Results]) -> list[pd.DataFrame]:
             known=predictions.matched[rows] & (not predictions.classes.several_labels),
             right=predictions.right[rows],
             scores_lesions=seed.metrics["lesion_auroc"] is not None,
+            recorded=predictions.unit != "group",
         )
         tables.append(table.set_axis(pd.MultiIndex.from_arrays([keys[rows], table["label"]])))
     return tables
@@ -86,4 +90,7 @@ def _tests(first: Sequence[pd.DataFrame], second: Sequence[pd.DataFrame]) -> dic
     if np.vstack(stacked("scores_lesions")).all() and (lesion == theirs).all() and 0 < lesion.sum() < len(lesion):
         before, after = stacked("score")
         tests["lesion_auroc"] = paired_auroc(lesion, before, after, groups)
+        if first[0]["recorded"].all():
+            kinds = first[0]["kind"].to_numpy()
+            tests["lesion_auroc_by_recording"] = paired_auroc_by_recording(before, after, lesion, kinds, groups)
     return tests

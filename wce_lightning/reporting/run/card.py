@@ -6,7 +6,7 @@ from typing import Any
 from wce_lightning.calibration import DEFAULT_THRESHOLD
 from wce_lightning.errors import first_few
 from wce_lightning.evaluation.frames.scores import Scores
-from wce_lightning.reporting.run.score_tables import threshold_text, titled
+from wce_lightning.reporting.run.score_tables import by_recording_text, threshold_text, titled
 from wce_lightning.reporting.tables import interval, number
 from wce_lightning.text import counted
 
@@ -87,6 +87,8 @@ def methods_paragraph(scores: Scores, settings: Values | None, record: Values | 
         "95% intervals are Wilson's, for an effective sample size that follows from the variation between "
         f"{metrics['unit']}s."
     )
+    if metrics["by_recording"]:
+        sentences.append(by_recording_text(metrics["unit"]))
     sentences.append(_performance(scores))
     if record:
         versions = record["versions"]
@@ -174,6 +176,9 @@ def _performance(scores: Scores) -> str:
     rates = ("sensitivity", "specificity") if point else ()
     reached = [(f"lesion {key}", point[key], intervals["operating_point"][key]) for key in rates]
     reached.append(("lesion AUROC", metrics["lesion_auroc"], intervals["lesion_auroc"]))
+    if by_recording := metrics["by_recording"]:
+        ends = intervals["by_recording"]["lesion_auroc"]
+        reached.append((f"lesion AUROC by {metrics['unit']}", by_recording["lesion_auroc"], ends))
     overall = "mean_average_precision" if scores.classes.several_labels else "balanced_accuracy"
     reached.append((overall.replace("_", " "), metrics[overall], intervals[overall]))
     parts = [f"{title} {value:.3f} ({_within(ends)})" for title, value, ends in reached if value is not None]

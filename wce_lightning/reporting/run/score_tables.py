@@ -17,6 +17,7 @@ RATES = {
     "ppv": "Positive predictive value",
     "npv": "Negative predictive value",
 }
+BY_RECORDING = {"sensitivity": "Sensitivity", "specificity": "Specificity", "lesion_auroc": "Lesion AUROC"}
 
 
 @dataclass(frozen=True)
@@ -71,15 +72,39 @@ def lesion_table(scores: Scores) -> Table | None:
         for key, title in RATES.items()
     ]
     rows.append(_Row("Lesion AUROC", metrics["lesion_auroc"], interval(intervals["lesion_auroc"]), "lesion_auroc"))
+    rows += _recording_rows(metrics)
     called = "at each label's threshold" if scores.classes.several_labels else "of the most probable class"
-    for part, how in (("by_patient", f"by {metrics['unit']}"), ("most_probable_class", called)):
-        for key in ("sensitivity", "specificity") if metrics[part] else ():
-            rows.append(_Row(f"{RATES[key]} {how}", metrics[part][key], interval(intervals[part][key])))
+    for key in ("sensitivity", "specificity"):
+        ends = interval(intervals["most_probable_class"][key])
+        rows.append(_Row(f"{RATES[key]} {called}", metrics["most_probable_class"][key], ends))
     rows.append(_Row(f"Accuracy {called}", metrics["lesion_or_normal"], interval(intervals["lesion_or_normal"])))
     cells = point["frames"]
     lesions, others = cells["found"] + cells["missed"], cells["false"] + cells["cleared"]
     caption = f"{counted(lesions, 'lesion frame')} against {counted(others, 'other')}. {threshold_text(point)}"
+    if metrics["by_recording"]:
+        caption += f" {by_recording_text(metrics['unit'])}"
     return _with_spreads(caption, "Lesion or normal", rows, scores)
+
+
+def by_recording_text(unit: str) -> str:
+    """Say what a score by video or by patient is."""
+    return f"By {unit}, each {unit}'s normal frames, and each of its lesion classes, weigh the same."
+
+
+def _recording_rows(metrics: Mapping[str, Any]) -> list[_Row]:
+    """Return the scores that need to know each frame's patient or video."""
+    if not metrics["by_recording"]:
+        return []
+    unit, intervals = metrics["unit"], metrics["intervals"]
+    rows = []
+    for key, title in BY_RECORDING.items():
+        spread_key = f"lesion_{key.removeprefix('lesion_')}_by_recording"
+        ends = interval(intervals["by_recording"][key])
+        rows.append(_Row(f"{title} by {unit}", metrics["by_recording"][key], ends, spread_key))
+    for key, outcome in (("sensitivity", "with a lesion, found"), ("specificity", "without one, cleared")):
+        ends = interval(intervals["by_patient"][key])
+        rows.append(_Row(f"{unit.title()}s {outcome}", metrics["by_patient"][key], ends))
+    return rows
 
 
 def threshold_text(point: Mapping[str, Any] | None) -> str:
@@ -179,7 +204,8 @@ def _with_spreads(caption: str, first_header: str, rows: Sequence[_Row], scores:
     spreads = {}
     if scores.folds:  # a fold's own sensitivity is at another threshold than the pooled one
         at_threshold = ("lesion_sensitivity", "lesion_specificity")
-        spreads["Over folds"] = {key: one for key, one in scores.folds.spread.items() if key not in at_threshold}
+        over_folds = scores.folds.spread.items()
+        spreads["Over folds"] = {key: one for key, one in over_folds if not key.startswith(at_threshold)}
     if scores.seeds:
         spreads["Over seeds"] = dict(scores.seeds.spread)
     value = f"Seed {scores.seeds.finished[0]}" if scores.seeds else "Pooled" if scores.folds else "Value"
