@@ -39,9 +39,8 @@ class BlueSpot(Predictor):
         self.scored += len(frames)
         red, _, blue = frames[:, 15:17, 15:17].mean((1, 2)).T
         lesion = ((blue - red) / 256).clip(0.01)
-        return Outputs(
-            np.stack([1 - lesion, lesion], 1), frames[:, ::8, ::8, 0].reshape(len(frames), -1) * 1.0, red, red
-        )
+        scene = np.where(lesion[:, None] > 0.5, 1.0, frames[:, ::8, ::8, 0].reshape(len(frames), -1))
+        return Outputs(np.stack([1 - lesion, lesion], 1), scene, red, red)
 
     def save(self, stem):
         return stem

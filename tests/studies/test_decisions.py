@@ -88,14 +88,13 @@ def test_several_labels_become_findings_events_and_sections(scan):
     assert spans(record["sections"], "label", "transit_seconds") == [(0, 19, "stomach", 10), (20, 39, "colon", 10)]
     assert spans(record["findings"], "label", "section", "section_share") == [
         (2, 2, "Ulcer", "stomach", 2 / 19),
-        (10, 14, "Ulcer", "stomach", 10 / 19),
+        (10, 11, "Ulcer", "stomach", 10 / 19),
+        (13, 14, "Ulcer", "stomach", 13 / 19),  # another peak, in one event with the first
         (26, 26, "IBD", "colon", 6 / 19),
         (36, 36, "Ulcer", "colon", 16 / 19),  # faint and brief, so it is shown to the reader but is no event
     ]
-    assert [(one["label"], one["best_frame"]) for one in record["findings"][2]["classes"]] == [
-        ("Ulcer", 10),
-        ("polyp", 13),
-    ]
+    classes = {one["start"]: [seen["label"] for seen in one["classes"]] for one in record["findings"]}
+    assert (classes[10], classes[13]) == (["Ulcer"], ["Ulcer", "polyp"])
     events = [(2, 2, "Ulcer"), (10, 14, "Ulcer"), (13, 16, "polyp"), (19, 21, "pylorus"), (26, 26, "IBD")]
     assert spans(record["events"], "label") == events
     assert spans(record["not_assessed"], "reason") == [(31, 33, "poor view")] and record["unreadable_share"] == 3 / 40
@@ -197,7 +196,7 @@ def test_landmarks_and_poor_views_are_no_findings(scan):
         assert spans(record["findings"]) == [(1, 1), (3, 3)] and record["normal"] == ["N"]
     assert (5, 7, "landmark") in spans(record["events"], "role") and spans(record["not_assessed"]) == [(9, 9)]
     record, _ = scan(model, "--gap", 1)
-    assert spans(record["findings"]) == [(1, 3)] and record["flagged_share"] == 3 / 12
+    assert spans(record["stretches"]) == [(1, 3)] and len(record["findings"]) == 2 and record["flagged_share"] == 3 / 12
 
 
 def test_the_default_is_the_models_operating_point_and_each_threshold_says_what_it_had(scan):

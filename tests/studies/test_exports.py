@@ -119,7 +119,7 @@ def test_both_cameras_are_scanned(model, layout):
             pairs = zip(front, back, strict=True)
             frames = [np.vstack([a, b]) if layout == "above" else np.hstack([a, between, b]) for a, b in pairs]
         write_tracks("s.mkv", frames)
-    Path("l.csv").write_text("frame,label\n12,ulcer\n20,ulcer\n")
+    Path("l.csv").write_text("frame,label\n13,ulcer\n21,ulcer\n")
     assert "Found 2 of 2" in wce(*SCAN, "--labels", "l.csv")
     assert (found(), found("s-camera2")) == ([(7, 7), (20, 21)], [(4, 13)])
     assert [one["video_id"] for one in read_json(Path("out/events.json"))["videos"]] == ["s", "s-camera2"]
@@ -127,8 +127,8 @@ def test_both_cameras_are_scanned(model, layout):
 
 
 def test_labels_may_name_a_camera_and_a_camera_never_takes_another_studys_name(model):
-    write_tracks("s.mkv", planted()[:9], planted()[36:45])
-    Path("l.csv").write_text("video,frame,label\ns,5,ulcer\ns-camera2,5,ulcer\n")
+    write_tracks("s.mkv", planted()[:9], planted()[41:50])
+    Path("l.csv").write_text("video,frame,label\ns,8,ulcer\ns-camera2,8,ulcer\n")
     assert "Found 1 of 2" in wce(*SCAN, "--labels", "l.csv")
     assert read_json(Path("out/s-camera2/findings.json"))["recording"] == "s"
     with pytest.raises(InputError, match="name of another study"):

@@ -170,7 +170,7 @@ def test_a_scan_of_the_first_version_is_recognised_searched_and_decided_again():
     assert {name for name in before if content("out")[name] != before[name]} == {"p01/review.html"}
     assert "from the stored scores" in wce(*args, "--threshold", 0.66)
     record = read_json(Path("out/p01/findings.json"))
-    assert [(one["start"], one["end"]) for one in record["findings"]] == [(0, 1)] and record["unreadable_share"] is None
+    assert [one["best_frame"] for one in record["findings"]] == [1, 0] and record["unreadable_share"] is None
     frames[0].rename(frames[0].with_stem("p01_009"))  # the same files and bytes in another order
     assert "another source" in refused(*args)
 

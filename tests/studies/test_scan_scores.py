@@ -34,12 +34,12 @@ def scores():
 
 def test_labels_score_a_scan():
     write_video(Path("study.avi"), planted())
-    rows = [(7, "ulcer"), (8, "ulcer"), (30, "ulcer"), (41, "polyp"), (45, "polyp"), (20, "Normal"), (3, "Pylorus")]
+    rows = [(7, "ulcer"), (8, "ulcer"), (30, "ulcer"), (41, "polyp"), (49, "polyp"), (20, "Normal"), (3, "Pylorus")]
     text = "".join(f"study.avi;{n};{name};x\n" for n, name in rows)
     Path("l.csv").write_text(f"Video ID;Frame number;Finding;Reader\n{text}other;1;ulcer;x\n")
     args = [word.replace("study", "study.avi") for word in SCAN]
     said = wce(*args)
-    assert "Found 3 of 4 lesions" in said and "l.csv: Reader" in said and "rows of other" in said
+    assert "Found 2 of 4 lesions" in said and "l.csv: Reader" in said and "rows of other" in said
     assert scores()["false_findings_per_1000_frames"] == 1000 / 60
     assert (scores()["flagged_share"], scores()["frame_precision"]) == (13 / 60, 3 / 13)
     label(60)
@@ -62,17 +62,21 @@ def test_labels_take_their_roles_and_spellings_from_the_one_vocabulary(monkeypat
     assert "could mean normal frames or a lesion" in refused(*SCAN)
 
 
-def test_flagging_everything_does_not_look_good(monkeypatch):
-    honest = np.where(np.isin(range(40), (5, 6, 30)), 0.9, 0.1)
+def test_flagging_everything_improves_no_score(monkeypatch):
+    honest = np.tile([0.02, 0.1], 20)
+    honest[[5, 6, 30, 15, 21]] = 0.9, 0.9, 0.7, 0.8, 0.6
     use(monkeypatch, Scripted({"N": 1 - honest, "ulcer": honest}))
     write_frames(Path("study"), 40)
     label(5, 6, 30)
-    wce(*SCAN)
-    assert (scores()["frame_precision"], scores()["map_95"], scores()["empty_map_50"]) == (1, 1, 16 / 17)
+    said = " ".join(wce(*SCAN).split())
+    assert "Findings read in each study 1 2 4 Lesions found 1 1 2" in said and "an empty file scores 0.941" in said
+    before = scores()
+    assert (before["false_findings"], before["frame_precision"], before["map_50"] > 16 / 17) == (2, 3 / 5, True)
     for gamed in (["--threshold", 0.01], ["--gap", 99]):
-        said = wce(*SCAN, *gamed)
-        assert "Found 2 of 2" in said and scores()["frame_precision"] < 0.12 and scores()["flagged_share"] > 0.6
-        assert scores()["map_50"] == scores()["empty_map_50"] and "an empty file scores 0.941" in said
+        wce(*SCAN, *gamed)
+        assert scores()["false_findings"] >= 2 and scores()["review_curve"][:2] == before["review_curve"][:2]
+        assert all(scores()[name] == before[name] for name in ("lesions_found", "curve", "lesions_in_top_100_frames"))
+        assert scores()["frame_precision"] < 0.12 and scores()["map_50"] == scores()["empty_map_50"]
 
 
 def test_positions_and_file_numbers_are_both_offered():
@@ -142,18 +146,19 @@ def test_events_are_counted_by_file_number_where_the_labels_are():
     assert {one["start"] for one in read_json(Path("out/events.json"))["videos"][0]["events"]} == {7, 20}
 
 
-def test_only_the_top_100_frames_count_for_that_score():
+def test_only_shown_frames_find_a_lesion_and_only_the_top_100_count_for_that_score():
     values, labels = np.linspace(1, 0, 300), np.full(300, "", object)
     labels[[99, 101, 250]] = "ulcer"
-    found = lesion_scores(values, values >= 0.5, labels, 300)
+    found = lesion_scores(values, values >= 0.5, [[98], [0, 99], [101]], labels, 300)
     assert (found["lesions"], found["lesions_found"], found["lesions_in_top_100_frames"]) == (3, 2, 1)
+    assert [tuple(one.values()) for one in found["review_curve"]] == [(1, 0), (2, 1), (3, 2)]
 
 
 def test_a_long_lesion_does_not_use_up_the_frames_to_review():
     values, labels = np.linspace(0.2, 0.1, 400), np.full(400, "", object)
     for frames, value in ((slice(0, 200), 0.99), (250, 0.6), (300, 0.4)):
         values[frames], labels[frames] = value, "ulcer"
-    found = lesion_scores(values, values >= 0.5, labels, 400)
+    found = lesion_scores(values, values >= 0.5, [], labels, 400)
     assert (found["lesions_in_top_100_frames"], found["lesions_in_first_100_to_review"]) == (1, 3)
     assert [(one["frames"], one["lesions_found"]) for one in found["curve"]][:3] == [(1, 1), (2, 2), (5, 3)]
 

@@ -55,7 +55,7 @@ def scan(
         normal: The classes that are not findings. By default, all whose role is not lesion.
         threshold: Flag frames from this lesion score, in place of the model's own threshold.
         sensitivity: Flag frames at the threshold for this share of lesions. By default, 0.95.
-        gap: Join flagged frames with at most this many between them, and write events for each label. By default 3
+        gap: Write events for each label, and join those with at most this many frames between them. By default 3
             for a model with several labels a frame; other models join nothing.
         capture_rate: The frames that the capsule took in a second. It gives transit times.
         box: The picture's left, top, width and height in pixels, as a player shows the frame. Give four more for a

@@ -74,7 +74,8 @@ class ScanSummary:
     reading: Reading
     rule: Rule
     trust: Trust
-    findings: Sequence[Finding]  # best first
+    findings: Sequence[Finding]  # in the order in which to read them
+    stretches: Sequence[LabelEvent] | None = ()  # of flagged frames, best first; None where each finding is a whole one
     events: Sequence[LabelEvent] = ()  # best first
     sections: Sequence[Section] = ()
     copies: float | None = 1  # how often the export shows each image, or None if that cannot be told
@@ -102,6 +103,7 @@ class ScanSummary:
             "frames_digest": self.frames_digest,
             "sections": self.sections,
             "events": self.events,
+            "stretches": self.stretches,
             "findings": self.findings,
         }
         return dict(json.loads(json.dumps(record, default=asdict)))
@@ -192,6 +194,7 @@ def _fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
         "rule": Rule.from_record(record),
         "trust": Trust(**trust),
         "findings": [Finding.from_record(one) for one in record["findings"]],
+        "stretches": record.get("stretches") and [LabelEvent(**one) for one in record["stretches"]],
         "events": [LabelEvent(**one) for one in record["events"]],
         "sections": [Section(**one) for one in record["sections"]],
     }

@@ -32,13 +32,13 @@ class SeenClass:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding(Span):
-    """Neighbouring flagged frames, which a reader decides as one. All but the span describes its best frame."""
+    """A peak of the score, with the flagged frames of the same scene. All but the span describes its best frame."""
 
     best_frame: int
     time: float | None = None
     label: str
     score: float
-    classes: tuple[SeenClass, ...]  # strongest first
+    classes: tuple[SeenClass, ...]  # that of `label`, and then the others by score
     section: str | None = None
     section_share: float | None = None  # 0 at the section's first frame, and 1 at its last
     file: str | None = None

@@ -32,6 +32,11 @@ def print_scan(scan: Scan, asked: Rule) -> None:
             "since a reader may have decided them. Add --sensitivity 0.95 to decide it again at the model's own "
             "threshold. That takes seconds, and the labels that a reader gave its frames stay."
         )
+    if summary.stretches is None and summary.findings:
+        note(
+            f"Each finding of {name} is a whole flagged stretch, and may hold several lesions. Another threshold, or "
+            "--overwrite, cuts them into short moments. The labels that a reader gave its frames stay."
+        )
     _print_transit(summary, name)
     for line in reading.set_aside:
         note(f"In {name}: {line}")

@@ -1,6 +1,6 @@
 """Lesions as runs of frames, how many of them a scan found, and at what cost to the reader."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 TOP = 100  # frames that a reader looks at
 _BUDGETS = [step * 10**power for power in range(7) for step in (1, 2, 5)]
 _COUNTS = (
-    *("frames", "lesions", "lesions_found", f"lesions_in_top_{TOP}_frames", "false_findings"),
+    *("frames", "lesions", "findings", "lesions_found", f"lesions_in_top_{TOP}_frames", "false_findings"),
     *(f"lesions_in_first_{TOP}_to_review", "flagged_frames", "flagged_lesion_frames"),
 )
 _NEAR = 3  # distinct frames on each side that a peak stands for
@@ -30,28 +30,31 @@ def bridged(marked: np.ndarray, gap: int) -> np.ndarray:
     return filled
 
 
-def review_order(scores: np.ndarray, hits: np.ndarray) -> np.ndarray:
-    """Return the rows that have a score: each finding's best frame, then the other peaks, then the rest.
+def review_order(scores: np.ndarray) -> np.ndarray:
+    """Return the rows that have a score: its peaks, and then the rest, each in order of score.
 
-    Each of the three is in order of score. By score alone, one lesion on which the capsule dwells would take up the
-    whole top of the list.
+    By score alone, one lesion on which the capsule dwells would take up the whole top of the list.
     """
     known = np.nan_to_num(scores, nan=-1)
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(known, _NEAR, constant_values=-1), 2 * _NEAR + 1)
-    turn = np.where(windows.argmax(1) == _NEAR, 1, 2)
-    turn[[start + known[start:end].argmax() for start, end in runs(hits)]] = 0
-    order = np.lexsort((-known, turn))
+    order = np.lexsort((-known, windows.argmax(1) != _NEAR))
     return order[~np.isnan(scores[order])]
 
 
 def lesion_scores(
-    scores: np.ndarray, hits: np.ndarray, labels: np.ndarray, frames: int, copies: np.ndarray | None = None
+    scores: np.ndarray,
+    hits: np.ndarray,
+    shown: Sequence[Sequence[int]],
+    labels: np.ndarray,
+    frames: int,
+    copies: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """Count the lesions that a scan found, and what it asks of the reader.
 
-    A row is a distinct frame, which stands for `copies` frames. `scores` is NaN where it was not read.
-    `labels` is `[N]` or `[N, K]`, with "" where there is no lesion. A lesion is a run of one label. Any finding that
-    touches it finds it, whatever class it names.
+    A row is a distinct frame, which stands for `copies` frames. `scores` is NaN where it was not read, and `hits` is
+    true where it is flagged. `shown` has, for each finding in turn, the rows on which the reader decides it.
+    `labels` is `[N]` or `[N, K]`, with "" where there is no lesion. A lesion is a run of one label. It is found if one
+    of its rows is shown, whatever class the finding names.
     """
     labels = labels.reshape(len(scores), -1)
     copies = np.ones(len(scores), int) if copies is None else copies
@@ -59,25 +62,32 @@ def lesion_scores(
     has_lesion = (labels != "").any(1)
     by_score = np.argsort(-scores, kind="stable")[: (~np.isnan(scores)).sum()]
 
-    def first_seen(order: np.ndarray) -> np.ndarray:
+    def first_seen(order: Iterable[int | Sequence[int]]) -> np.ndarray:
         turns = np.full(len(scores), np.inf)
-        turns[order] = 1 + np.arange(len(order))
+        for turn, rows in reversed(list(enumerate(order, 1))):
+            turns[rows] = turn
         return np.array([turns[lesion].min() for lesion in lesions])
 
-    reviewed = first_seen(review_order(scores, hits))
+    in_findings, in_frames = first_seen(shown), first_seen(review_order(scores))
     counts = {
         "frames": frames,
         "lesions": len(lesions),
-        "lesions_found": sum(hits[lesion].any() for lesion in lesions),
+        "findings": len(shown),
+        "lesions_found": np.isfinite(in_findings).sum(),
         f"lesions_in_top_{TOP}_frames": (first_seen(by_score) <= TOP).sum(),
-        "false_findings": sum(not has_lesion[start:end].any() for start, end in runs(hits)),
-        f"lesions_in_first_{TOP}_to_review": (reviewed <= TOP).sum(),
+        "false_findings": sum(not has_lesion[rows].any() for rows in shown),
+        f"lesions_in_first_{TOP}_to_review": (in_frames <= TOP).sum(),
         "flagged_frames": copies[hits].sum(),
         "flagged_lesion_frames": copies[hits & has_lesion].sum(),
     }
-    budgets = [*(budget for budget in _BUDGETS if budget < len(by_score)), len(by_score)]
-    curve = [{"frames": budget, "lesions_found": int((reviewed <= budget).sum())} for budget in budgets]
-    return total_scores([{name: int(count) for name, count in counts.items()}]) | {"curve": curve}
+    return total_scores([{name: int(count) for name, count in counts.items()}]) | {
+        "review_curve": [
+            {"findings": read, "lesions_found": int((in_findings <= read).sum())} for read in _budgets(len(shown))
+        ],
+        "curve": [
+            {"frames": read, "lesions_found": int((in_frames <= read).sum())} for read in _budgets(len(by_score))
+        ],
+    }
 
 
 def total_scores(studies: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -89,3 +99,18 @@ def total_scores(studies: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         "flagged_share": flagged / totals["frames"],
         "frame_precision": totals["flagged_lesion_frames"] / flagged if flagged else None,
     }
+
+
+def total_review_curve(studies: Sequence[Mapping[str, Any]]) -> dict[int, int]:
+    """Return the lesions found in all studies, by the number of findings that are read in each at most."""
+
+    def found(study: Mapping[str, Any], read: int) -> int:
+        return max((one["lesions_found"] for one in study["review_curve"] if one["findings"] <= read), default=0)
+
+    longest = max(study["findings"] for study in studies)
+    return {read: sum(found(study, read) for study in studies) for read in _budgets(longest)}
+
+
+def _budgets(most: int) -> list[int]:
+    """Return 1, 2, 5, 10 and so on, and then `most`."""
+    return [*(budget for budget in _BUDGETS if budget < most), most]

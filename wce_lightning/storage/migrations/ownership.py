@@ -142,8 +142,9 @@ def _has_own_events(out: Path) -> bool:
 
 
 def _video(folder: Path) -> dict[str, object]:
-    findings = read_json(folder / "findings.json")["findings"]
-    events = [{"start": one["start"], "end": one["end"], "label": [one["label"]]} for one in findings]
+    record = read_json(folder / "findings.json")
+    stretches = record.get("stretches") or record["findings"]
+    events = [{"start": one["start"], "end": one["end"], "label": [one["label"]]} for one in stretches]
     return {"video_id": folder.name, "events": events}
 
 

@@ -61,6 +61,7 @@ def _scan_2_to_3(scan: Record) -> Record:
         "set_aside": record["set_aside"] or [],
         "frames_digest": None,
         "recording": record["study"],
+        "stretches": None,
         "location": None,
         "camera": dict(_WHOLE_FRAMES),
     }

@@ -6,8 +6,9 @@ import numpy as np
 
 from wce_lightning.errors import first_few
 from wce_lightning.evaluation.studies.lesions import bridged
-from wce_lightning.studies.findings.events import find_events
-from wce_lightning.studies.findings.findings import find_findings
+from wce_lightning.studies.findings.events import find_events, find_stretches
+from wce_lightning.studies.findings.findings import MOST_FINDINGS, describe_moments
+from wce_lightning.studies.findings.moments import find_moments
 from wce_lightning.studies.findings.rule import Rule
 from wce_lightning.studies.findings.sections import decode_sections, find_sections
 from wce_lightning.studies.findings.transit import copies_of_each
@@ -23,6 +24,14 @@ def decide_study(study: str, model: str, reading: Reading, scores: FrameScores, 
     reasons = unreadable(scores, np.any(decision.labels[:, classes.having("poor_view")], axis=1))
     trust = assess(scores, bridged(decision.flagged, rule.gap or 0), reasons)
     warnings = list(trust.warnings)
+
+    assert scores.embeddings is not None
+    moments = find_moments(decision, scores.probabilities[:, classes.having("lesion")], scores.embeddings)
+    if len(moments) > MOST_FINDINGS:
+        warnings.append(
+            f"Only the first {MOST_FINDINGS:,} of {len(moments):,} findings are listed. The timeline shows the other "
+            "flagged frames. Raise the threshold, or use a model that suits this camera."
+        )
 
     copies = copies_of_each(np.diff(scores.firsts))
     section_names = None
@@ -49,7 +58,8 @@ def decide_study(study: str, model: str, reading: Reading, scores: FrameScores, 
         reading=reading,
         rule=rule,
         trust=replace(trust, warnings=warnings),
-        findings=find_findings(scores, decision, rule, sections, reasons),
+        findings=describe_moments(moments[:MOST_FINDINGS], scores, decision, classes, sections, reasons),
+        stretches=find_stretches(scores, decision, rule),
         events=find_events(scores, decision, rule),
         sections=sections,
         copies=copies,

@@ -37,7 +37,8 @@ def left_out(rule: Rule) -> list[str]:
 def exported_events(scan: ScanSummary) -> list[Event]:
     """Return the events of one study for `events.json`, with frames as positions. Within a label, order is rank."""
     if scan.rule.gap is None:
-        return [Event(one.start, one.end, one.label) for one in scan.findings]
+        stretches = scan.findings if scan.stretches is None else scan.stretches
+        return [Event(one.start, one.end, one.label) for one in stretches]
     unwanted = left_out(scan.rule)
     spelling = {name: official_name(name) or name for name in scan.rule.classes}
     spans: list[LabelEvent | Section] = [*scan.events, *scan.sections]

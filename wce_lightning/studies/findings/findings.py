@@ -1,4 +1,4 @@
-"""From flagged frames to the findings that a reader reviews."""
+"""From a study's moments to the findings that a reader reviews."""
 
 from collections.abc import Sequence
 
@@ -6,40 +6,51 @@ import numpy as np
 
 from wce_lightning.calibration import Decision
 from wce_lightning.classes import Classes
-from wce_lightning.evaluation.studies.lesions import runs
 from wce_lightning.inference.adaptation.unfamiliar import is_unfamiliar
-from wce_lightning.studies.findings.rule import Rule
+from wce_lightning.studies.findings.moments import Moment
 from wce_lightning.studies.findings.sections import place_in_gut
 from wce_lightning.studies.scoring.frame_scores import FrameScores
 from wce_lightning.studies.spans import Finding, Section, SeenClass
 
+MOST_FINDINGS = 2000  # each needs a still
 
-def find_findings(
-    scores: FrameScores, decision: Decision, rule: Rule, sections: Sequence[Section], unreadable: np.ndarray
+
+def describe_moments(
+    moments: Sequence[Moment],
+    scores: FrameScores,
+    decision: Decision,
+    classes: Classes,
+    sections: Sequence[Section],
+    unreadable: np.ndarray,
 ) -> list[Finding]:
-    """Return each stretch of flagged frames, best first. No flagged frame is left out, however brief or faint."""
-    strengths = lesion_strengths(rule.classes, scores.probabilities, decision)
+    """Return a finding for each moment."""
+    strengths = lesion_strengths(classes, scores.probabilities, decision)
+    leading = leading_lesion(classes, scores.probabilities)
     findings = []
-    for start, end in runs(decision.flagged, rule.gap or 0):
-        seen = _seen_classes(scores, rule.classes, strengths[start:end], start)
-        best = seen[0]
-        row = int(np.searchsorted(scores.distinct, best.best_frame))
-        section, share = place_in_gut(best.best_frame, sections)
+    for moment in moments:
+        peak = moment.peak
+        # Where a frame has one class, another that leads in the same scene is only another name for the lesion.
+        others = np.isfinite(strengths[moment.start : moment.end]) & decision.labels[moment.start : moment.end]
+        columns = {leading[peak], *np.flatnonzero(others.any(0)[: classes.independent])}
+        seen = [_seen_class(scores, classes, strengths, moment, column) for column in sorted(columns)]
+        label = classes[leading[peak]]
+        seen.sort(key=lambda one: (one.label != label, -one.score))
+        section, share = place_in_gut(seen[0].best_frame, sections)
         finding = Finding(
-            **scores.extent(start, end),
-            best_frame=best.best_frame,
-            time=best.time,
-            label=best.label,
-            score=best.score,
-            classes=seen,
+            **scores.extent(moment.start, moment.end),
+            best_frame=seen[0].best_frame,
+            time=seen[0].time,
+            label=label,
+            score=seen[0].score,
+            classes=tuple(seen),
             section=section,
             section_share=share,
-            file=scores.file_of(row),
-            unfamiliar=bool(is_unfamiliar(scores.strangeness[row])),
-            unreadable=bool(unreadable[row]),
+            file=scores.file_of(peak),
+            unfamiliar=bool(is_unfamiliar(scores.strangeness[peak])),
+            unreadable=bool(unreadable[peak]),
         )
         findings.append(finding)
-    return sorted(findings, key=lambda finding: -finding.score)
+    return findings
 
 
 def leading_lesion(classes: Classes, probabilities: np.ndarray) -> np.ndarray:
@@ -58,18 +69,14 @@ def lesion_strengths(classes: Classes, probabilities: np.ndarray, decision: Deci
     return strengths
 
 
-def _seen_classes(scores: FrameScores, classes: Classes, strengths: np.ndarray, start: int) -> tuple[SeenClass, ...]:
-    """Return the classes of one finding, strongest first. `strengths` are those of its rows, from `start`."""
-    counts = np.isfinite(strengths).sum(0)
-    seen = []
-    for column in np.flatnonzero(counts):
-        best = int(np.nanargmax(strengths[:, column]))
-        one = SeenClass(
-            label=classes[column],
-            best_frame=int(scores.distinct[start + best]),
-            time=scores.time_of(start + best),
-            score=float(strengths[best, column]),
-            frames=int(counts[column]),
-        )
-        seen.append(one)
-    return tuple(sorted(seen, key=lambda one: (-one.score, one.best_frame)))
+def _seen_class(scores: FrameScores, classes: Classes, strengths: np.ndarray, moment: Moment, column: int) -> SeenClass:
+    """Return one class of a moment. Its best frame is the moment's own if that shows it, to spare the reader a look."""
+    inside = strengths[moment.start : moment.end, column]
+    row = moment.peak if np.isfinite(strengths[moment.peak, column]) else moment.start + int(np.nanargmax(inside))
+    return SeenClass(
+        label=classes[column],
+        best_frame=int(scores.distinct[row]),
+        time=scores.time_of(row),
+        score=float(strengths[row, column]),
+        frames=int(np.isfinite(inside).sum()),
+    )

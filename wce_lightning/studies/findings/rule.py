@@ -20,7 +20,7 @@ class Rule:
     classes: Classes
     threshold: float  # the lesion score from which a frame is flagged
     label_thresholds: Mapping[str, float] = field(default_factory=dict)  # of labels that do not exclude each other
-    gap: int | None = None  # None keeps a finding whole, as one event, and bridges nothing
+    gap: int | None = None  # None makes one event of each flagged stretch, and bridges nothing
     capture_rate: float | None = None
     sensitivity: float | None = None  # that was asked for
     validation_sensitivity: float | None = field(default=None, compare=False)  # that the threshold had

@@ -1,6 +1,7 @@
 """Scoring a finished scan against labelled frames."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from wce_lightning.classes import Classes
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.evaluation.studies.lesions import TOP, bridged, lesion_scores, total_scores
+from wce_lightning.evaluation.studies.lesions import bridged, lesion_scores, total_review_curve, total_scores
 from wce_lightning.evaluation.studies.rare_vision import (
     LABELS,
     OVERLAPS,
@@ -28,6 +29,7 @@ from wce_lightning.studies.findings.events_file import (
 from wce_lightning.studies.findings.rule import Rule
 from wce_lightning.studies.ground_truth.numbering import PlacedLabels
 from wce_lightning.studies.result import ScanResult
+from wce_lightning.studies.spans import Finding
 from wce_lightning.text import counted
 from wce_lightning.vocabulary import could_be_either, is_untagged, match_name, means_no_lesion, role_by_name
 
@@ -37,7 +39,8 @@ _OTHER_WAY = "by_file_number"
 def score_scan(cameras: Sequence[ScanResult], placed: Sequence[PlacedLabels]) -> dict[str, Any]:
     """Return the content of `scores.json`. Frames that are not listed are normal, and unread lesions are missed.
 
-    A frame is flagged if any of the study's `cameras` flags it. If the labels can be read in two ways, both are scored.
+    A frame is flagged if any of the study's `cameras` flags it, and their findings are read in turns. If the labels
+    can be read in two ways, both are scored.
     """
     scores = _scores(cameras, placed[0])
     if len(placed) > 1:
@@ -55,8 +58,9 @@ def _scores(cameras: Sequence[ScanResult], labels: PlacedLabels) -> dict[str, An
     by_frame = pd.concat(camera.frames for camera in cameras).groupby("frame", as_index=False)
     frames = by_frame.agg({"repeat": "all", "flagged": "any", "lesion_score": "max"})
     events = [event for camera in cameras for event in exported_events(camera)]
+    in_turns = chain.from_iterable(zip_longest(*(camera.findings for camera in cameras)))
     return {
-        **_lesion_scores(frames, rule.gap, lesions),
+        **_lesion_scores(frames, list(filter(None, in_turns)), rule.gap, lesions),
         **_event_scores(list(dict.fromkeys(events)), rule, where, roles, labels.event_numbers),
         "numbering": labels.numbering,
         "events_counted_by": labels.counted_by,
@@ -93,7 +97,9 @@ def _label_names(cells: Iterable[str], classes: Classes) -> dict[str, list[str]]
     return names
 
 
-def _lesion_scores(frames: pd.DataFrame, gap: int | None, lesions: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def _lesion_scores(
+    frames: pd.DataFrame, findings: Sequence[Finding], gap: int | None, lesions: Mapping[str, np.ndarray]
+) -> dict[str, Any]:
     unread = np.setdiff1d(np.concatenate([np.zeros(0, int), *lesions.values()]), frames["frame"])
     # One empty frame after each keeps apart the unread lesions that do not touch.
     added = np.union1d(unread, np.setdiff1d(unread + 1, frames["frame"]))
@@ -104,9 +110,11 @@ def _lesion_scores(frames: pd.DataFrame, gap: int | None, lesions: Mapping[str, 
         labels[np.logical_or.reduceat(np.isin(both["frame"], numbers), firsts), column] = name
     scores = both["lesion_score"].to_numpy()[firsts]
     is_read = ~np.isnan(scores)
-    in_finding = both["flagged"].to_numpy(bool)[firsts]
-    in_finding[is_read] = bridged(in_finding[is_read], gap or 0)
-    return lesion_scores(scores, in_finding, labels, len(frames), np.diff(firsts, append=len(both)))
+    hits = both["flagged"].to_numpy(bool)[firsts]
+    hits[is_read] = bridged(hits[is_read], gap or 0)
+    numbers = both["frame"].to_numpy()[firsts]
+    shown = [np.searchsorted(numbers, finding.best_frames).tolist() for finding in findings]
+    return lesion_scores(scores, hits, shown, labels, len(frames), np.diff(firsts, append=len(both)))
 
 
 def _event_scores(
@@ -156,8 +164,8 @@ def in_words(studies: Mapping[str, Mapping[str, Any]]) -> str:
     precision = "" if total["frame_precision"] is None else f", of which {total['frame_precision']:.1%} show a lesion"
     lines = [
         f"{_found(total)} False findings per 1,000 frames: {total['false_findings_per_1000_frames']:.1f}.",
-        f"Flagged {total['flagged_share']:.1%} of the frames{precision}. Reviewing {TOP} frames a study, each "
-        f"finding's best first, shows {total[f'lesions_in_first_{TOP}_to_review']:,} of the lesions.",
+        *_review_table(total_review_curve(scores)),
+        f"Flagged {total['flagged_share']:.1%} of the frames{precision}.",
         f"Event mAP {means['map_50']:.3f} at overlap 0.5 and {means['map_95']:.3f} at 0.95, "
         f"where an empty file scores {means['empty_map_50']:.3f}.",
     ]
@@ -179,7 +187,10 @@ def in_words(studies: Mapping[str, Mapping[str, Any]]) -> str:
 
 
 def _found(total: Mapping[str, Any]) -> str:
-    return (
-        f"Found {total['lesions_found']:,} of {counted(total['lesions'], 'lesion')}, and "
-        f"{total[f'lesions_in_top_{TOP}_frames']:,} within their study's top {TOP} frames."
-    )
+    lesions, findings = counted(total["lesions"], "lesion"), counted(total["findings"], "finding")
+    return f"Found {total['lesions_found']:,} of {lesions} in the best frames of {findings}."
+
+
+def _review_table(curve: Mapping[int, int]) -> list[str]:
+    rows = {"Findings read in each study": curve.keys(), "Lesions found": curve.values()}
+    return [f"  {title:<28}" + "".join(f"{count:>6,}" for count in counts) for title, counts in rows.items()]

@@ -15,6 +15,7 @@ from wce_lightning.studies.stills.keeping import CONTEXT, OVERVIEW, as_jpeg
 from wce_lightning.studies.stills.overlays import write_overlays
 
 _SPREAD = 7  # stills from a finding's first frame to its last
+_WHOLE = 300  # findings for which all those are fetched, and not only the best frames
 _HEATMAPS = 300  # each costs a pass through the model
 
 
@@ -50,7 +51,7 @@ def _missing(findings: Sequence[Finding], distinct: np.ndarray, kept: set[int]) 
         wanted.update(distinct[np.linspace(0, len(distinct) - 1, overview).round().astype(int)].tolist())
     if wanted <= kept:
         return set()
-    wanted.update(frame for finding in findings for frame in _choose(finding, distinct, distinct))
+    wanted.update(frame for finding in findings[:_WHOLE] for frame in _choose(finding, distinct, distinct))
     return wanted - kept
 
 
