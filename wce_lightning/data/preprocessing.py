@@ -6,7 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from wce_lightning.data.frames.field_of_view import crop_like, crop_to_field_of_view
+from wce_lightning.data.frames.canvas import Box
+from wce_lightning.data.frames.field_of_view import crop_like, field_of_view
 from wce_lightning.data.frames.images import Pixels, read_image, read_mask
 from wce_lightning.errors import InputError
 
@@ -31,13 +32,21 @@ class Preprocessing:
 
     def view(self, frame: Pixels) -> Pixels:
         """Do the first step: crop the frame to its field of view, unless that is turned off."""
-        return crop_to_field_of_view(frame) if self.field_of_view else frame
+        return self.view_and_box(frame)[0]
+
+    def view_and_box(self, frame: Pixels) -> tuple[Pixels, Box]:
+        """Return a frame's view, and where that lies in the frame."""
+        return field_of_view(frame) if self.field_of_view else (frame, Box(0, 0, frame.shape[1], len(frame)))
+
+    def centre(self, view: Pixels) -> Box:
+        """Return the part of a view that the network sees."""
+        height, width = view.shape[:2]
+        top, left = (int(side * (1 - self.center_crop) / 2 + 1e-2) for side in (height, width))
+        return Box(left, top, width - 2 * left, height - 2 * top)
 
     def resized(self, frame: Pixels) -> Pixels:
         """Do the second step: take the centre crop, and resize it to `size`."""
-        height, width = frame.shape[:2]
-        top, left = (int(side * (1 - self.center_crop) / 2 + 1e-2) for side in (height, width))
-        frame = frame[top : height - top, left : width - left]
+        frame = self.centre(frame).crop(frame)
         method = cv2.INTER_AREA if self.size < min(frame.shape[:2]) else cv2.INTER_LINEAR
         return np.asarray(cv2.resize(frame, (self.size, self.size), interpolation=method), np.uint8)
 

@@ -35,6 +35,10 @@ class Box(NamedTuple):
         """Return this part of a frame or mask."""
         return frame[self.top : self.top + self.height, self.left : self.left + self.width]
 
+    def moved(self, right: int, down: int) -> "Box":
+        """Return this box in another place."""
+        return self._replace(left=self.left + right, top=self.top + down)
+
     def holds(self, other: "Box", slack: int = 0) -> bool:
         """Tell whether `other` lies inside this box, or sticks out by at most `slack`."""
         before = min(other.left - self.left, other.top - self.top)

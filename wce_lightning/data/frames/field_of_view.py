@@ -19,6 +19,11 @@ _FULL_VIEW = 0.8  # of the frame's side; a smaller lit area is a dark scene, not
 
 def crop_to_field_of_view(frame: Pixels) -> Pixels:
     """Return the part of a frame that holds the camera's picture, with its corners and any lettering blacked out."""
+    return field_of_view(frame)[0]
+
+
+def field_of_view(frame: Pixels) -> tuple[Pixels, Box]:
+    """Return what `crop_to_field_of_view` does, and where that lies in the frame."""
     picture, outline = _bare_picture(frame)
     frame = picture.crop(frame)
     left, top, right, bottom = _box(outline, *frame.shape[:2])
@@ -31,7 +36,8 @@ def crop_to_field_of_view(frame: Pixels) -> Pixels:
     if outline is not None:
         cv2.fillConvexPoly(keep, outline - np.array([left, top], np.int32), 1)
     view = frame[top:bottom, left:right]
-    return np.asarray(cv2.bitwise_and(view, view, mask=keep), np.uint8)
+    box = Box(picture.left + left, picture.top + top, width, height)
+    return np.asarray(cv2.bitwise_and(view, view, mask=keep), np.uint8), box
 
 
 def crop_like(mask: Pixels, frame: Pixels) -> Pixels:

@@ -42,3 +42,15 @@ class Camera:
         if self.box and Box(0, 0, frame.shape[1], len(frame)).holds(self.box):
             frame = self.box.crop(frame)
         return np.ascontiguousarray(frame)
+
+    def as_stored(self, box: Box, shown_width: int, shown_height: int) -> Box:
+        """Undo `picture` for a box in the picture. The size is that of the whole frame as a player shows it."""
+        left, top, width, height = box.moved(self.box.left, self.box.top) if self.box else box
+        if self.flipped_down:
+            top = shown_height - top - height
+        if self.flipped_across:
+            left = shown_width - left - width
+        if self.transposed:
+            left, top, width, height = top, left, height, width
+        left, right = (round(edge / self.pixel_aspect) for edge in (left, left + width))
+        return Box(left, top, max(1, right - left), height)
