@@ -106,7 +106,7 @@ def finding(start, end, label="ulcer", score=0.9, best_frame=None, **others):
 
 def result_of(frames, findings, rule, **fields):
     """A scan whose findings are set by hand. `frames` needs only a `frame` column."""
-    columns = {"time": np.nan, "repeat": False, "lesion_score": 0.0, "strangeness": np.nan}
+    columns = {"time": np.nan, "repeat": False, "lesion_score": 0.0, "flagged": True, "strangeness": np.nan}
     columns |= {f"p_{name}": 0.0 for name in rule.classes}
     frames = frames.assign(**{name: value for name, value in columns.items() if name not in frames})
     reading = Reading("exam", Source("exam", 1, 1, 0, "d"), len(frames), len(frames))

@@ -24,7 +24,7 @@ def grey(number):
 def keep(folder, lesions):
     keeper = StillKeeper(StudyFolder(folder), 0.5)
     for number, row in enumerate(lesions):
-        keeper.add(number, grey(number), row.sum(), row)
+        keeper.add(number, grey(number), (0, 0, 16, 16), row.sum(), row)
     keeper.finish()
     return np.array(StudyFolder(folder).stills())
 

@@ -46,7 +46,7 @@ def predict(
         threshold: Flag frames from this lesion score instead.
         reject: Answer "none of these" for a frame farther from every example than 95% of validation frames are.
         submission: Write a Capsule Vision 2024 submission, to an .xlsx file, instead.
-        heatmaps: A folder for a picture of each frame that shows where the model sees a lesion.
+        heatmaps: A folder for a picture of each frame. A flagged frame is marked, and gets a box in the table.
         device: auto, cpu, cuda, cuda:N or mps.
         precision: Half is faster on a GPU, and changes the probabilities slightly.
         overwrite: Replace this command's earlier results, unless they were edited.
@@ -70,15 +70,17 @@ def predict(
     rows = find_frames(frames, list(predictor.classes))
     files = rows["file"].tolist()
     submitted = submission_names(files) if submission else []
+    if heatmaps:
+        pictures, names = OwnedFiles(Path(heatmaps).expanduser(), "heatmaps"), picture_names(rows["path"])
+        pictures.check(ARRAY, *names, overwrite=overwrite)
+        predictor.require_heatmaps(predictor.preprocessing.load(files[0])[None])
+    outputs = predictor.run_files(files)
+    table = output_table(rows, outputs, predictor)
     with ExitStack() as stack:
         if heatmaps:
-            pictures, names = OwnedFiles(Path(heatmaps).expanduser(), "heatmaps"), picture_names(rows["path"])
-            pictures.check(ARRAY, *names, overwrite=overwrite)
-            write_heatmaps(predictor, files, names, stack.enter_context(pictures.replacing()))
-        outputs = predictor.run_files(files)
-        table = output_table(rows, outputs, predictor)
-        if heatmaps:
-            table["heatmap"] = names
+            marked = table["flagged"].tolist() if "flagged" in table else [True] * len(table)
+            boxes = write_heatmaps(predictor, files, names, marked, stack.enter_context(pictures.replacing()))
+            table = table.assign(heatmap=names).join(boxes)
         if reject:
             table.loc[table["distance"] > reject_distance, "predicted"] = NONE_OF_THESE
         with result.replacing() as stage:

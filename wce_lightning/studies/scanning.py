@@ -31,6 +31,7 @@ from wce_lightning.studies.identity import is_better_copy, is_same_study
 from wce_lightning.studies.result import PAGE, Reading, ScanResult, ScanSummary
 from wce_lightning.studies.scoring.frame_scores import FrameScores
 from wce_lightning.studies.scoring.scoring import score_study
+from wce_lightning.studies.stills.boxes import with_boxes
 from wce_lightning.studies.stills.finding_stills import take_stills, with_stills
 
 Work = Literal["nothing", "decide", "score"]
@@ -156,5 +157,6 @@ class Scanner:
     ) -> ScanSummary:
         result = decide_study(folder.name, self.predictor.fingerprint, reading, scores, self.rule)
         result = with_stills(result, stage, study, self.predictor)
+        result = with_boxes(result, stage, study, self.predictor)
         self.write_page(stage, result, folder.path)
         return result.write(stage)

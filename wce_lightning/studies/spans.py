@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from wce_lightning.data.frames.canvas import Box
+
 
 @dataclass(frozen=True, kw_only=True)
 class Span:
@@ -42,6 +44,7 @@ class Finding(Span):
     section: str | None = None
     section_share: float | None = None  # 0 at the section's first frame, and 1 at its last
     file: str | None = None
+    box: Box | None = None  # around the peak of the heatmap, in the pixels of the frame as it is stored
     unfamiliar: bool = False
     unreadable: bool = False
     stills: tuple[int, ...] = ()  # the frames that the review page shows of it
@@ -50,7 +53,8 @@ class Finding(Span):
     def from_record(cls, record: Mapping[str, Any]) -> Self:
         """Read one of the `findings` of a `findings.json`."""
         classes = tuple(SeenClass(**one) for one in record["classes"])
-        return cls(**{**record, "classes": classes, "stills": tuple(record["stills"])})
+        box = record.get("box") and Box(*record["box"])
+        return cls(**{**record, "classes": classes, "box": box, "stills": tuple(record["stills"])})
 
     @property
     def best_frames(self) -> list[int]:

@@ -13,7 +13,7 @@ from wce_lightning.storage.scan_folder import StudyFolder, still_name
 from wce_lightning.studies.findings.rule import Rule
 from wce_lightning.studies.result import Trust
 from wce_lightning.studies.spans import NotAssessed, Section
-from wce_lightning.studies.stills.keeping import as_jpeg
+from wce_lightning.studies.stills.pictures import as_jpeg
 
 CLASSES = ["N", "AU", "E", "O", "S", "U3-10", "U>10"]
 WARNING = "41% of the frames are unlike the training frames. <b>Read</b> the study by eye."
@@ -31,7 +31,7 @@ def write_scan(folder, titles=None, **changes):
     frames.loc[100:120, "p_AU"] = 1
     frames.loc[304, "strangeness"] = 1.4
     (folder / "frames").mkdir(parents=True)
-    still = as_jpeg(picture(label="vascular", size=96))
+    still = as_jpeg(picture(label="vascular", size=96), (0, 0, 96, 96))
     for number in set(range(500)) - set(range(461, 490)):
         (folder / still_name(number)).write_bytes(still)
     spans = {"stomach": (0, 72), "small intestine": (73, 473), "colon": (474, 499)}

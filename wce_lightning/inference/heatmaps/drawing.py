@@ -3,7 +3,9 @@
 import cv2
 import numpy as np
 
+from wce_lightning.data.frames.canvas import Box
 from wce_lightning.data.frames.images import Pixels
+from wce_lightning.data.preprocessing import Preprocessing
 
 PICTURE_SIZE = 320
 _DARK = 0.06 * 255  # mean brightness up to which a cell lies outside the field of view
@@ -36,6 +38,17 @@ def overlay(picture: Pixels, heatmap: np.ndarray) -> Pixels:
     share = _OPACITY * heat[..., None]
     tinted = picture * (1 - share) + np.array(_COLOUR, np.float32) * share
     return outlined(tinted.round().astype(np.uint8), heat >= _OUTLINE, _COLOUR)
+
+
+def place_in(view: Pixels, heatmap: np.ndarray, preprocessing: Preprocessing) -> Box | None:
+    """Return the box in a frame's view around the outline that holds its heatmap's peak. A flat heatmap has none."""
+    seen = preprocessing.centre(view)
+    heat = cv2.resize(heatmap.astype(np.float32), (seen.width, seen.height), interpolation=cv2.INTER_LINEAR)
+    if heat.max() < _OUTLINE:
+        return None
+    regions = cv2.connectedComponents((heat >= _OUTLINE).astype(np.uint8))[1]
+    around_peak = regions == regions.flat[heat.argmax()]
+    return Box(*cv2.boundingRect(around_peak.astype(np.uint8))).moved(seen.left, seen.top)
 
 
 def outlined(picture: Pixels, region: np.ndarray, colour: tuple[int, int, int]) -> Pixels:

@@ -1,18 +1,20 @@
-"""A picture of each frame under its heatmap, as `wce predict --heatmaps` writes them."""
+"""A picture of each frame, under its heatmap if it is flagged, as `wce predict --heatmaps` writes them."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path, PurePosixPath
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
-from wce_lightning.inference.heatmaps.drawing import PICTURE_SIZE, overlay
+from wce_lightning.data.frames.images import read_image
+from wce_lightning.inference.heatmaps.drawing import PICTURE_SIZE, overlay, place_in
 from wce_lightning.inference.predictor import Predictor
 
 ARRAY = "heatmaps.npy"
+_BOX_COLUMNS = ["box_left", "box_top", "box_width", "box_height"]
 
 
 def picture_names(paths: Sequence[str]) -> list[str]:
@@ -31,13 +33,25 @@ def picture_names(paths: Sequence[str]) -> list[str]:
     return names
 
 
-def write_heatmaps(predictor: Predictor, files: Sequence[str], names: Sequence[str], folder: Path) -> None:
-    """Write each frame's picture to `folder` under its name, and all the heatmaps as one array."""
+def write_heatmaps(
+    predictor: Predictor, files: Sequence[str], names: Sequence[str], marked: Sequence[bool], folder: Path
+) -> pd.DataFrame:
+    """Write each frame's picture to `folder` under its name, and all the heatmaps as one array.
+
+    Every heatmap has a peak, so it is drawn only on the `marked` frames. Returns their boxes, in their files' pixels.
+    """
     large = replace(predictor.preprocessing, size=PICTURE_SIZE)
-    maps = []
     batches = map(predictor.require_heatmaps, predictor.batches(files, predictor.preprocessing.load, "Mapping"))
-    for file, name, heatmap in zip(files, names, chain.from_iterable(batches), strict=True):
+    maps = np.concatenate(list(batches))
+    boxes = {}
+    for row, (file, name, heatmap) in enumerate(zip(files, names, maps, strict=True)):
+        view, box = large.view_and_box(read_image(file))
+        picture = large.resized(view)
+        place = place_in(view, heatmap, large) if marked[row] else None
+        if place:
+            picture = overlay(picture, heatmap)
+            boxes[row] = place.moved(box.left, box.top)
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(overlay(large.load(file), heatmap)).save(folder / name, compress_level=1)
-        maps.append(heatmap)
-    np.save(folder / ARRAY, np.stack(maps))
+        Image.fromarray(picture).save(folder / name, compress_level=1)
+    np.save(folder / ARRAY, maps)
+    return pd.DataFrame(list(boxes.values()), list(boxes), _BOX_COLUMNS, dtype="Int64")

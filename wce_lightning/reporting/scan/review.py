@@ -36,7 +36,7 @@ def write_review(folder: StudyFolder, result: ScanResult, home: Path | None = No
         "length": length,
         "bars": [float(f"{bar:.3g}") for bar in bars],
         "stills": stills.to_dict("list"),
-        "heatmaps": folder.heatmaps(),
+        "heatmaps": sorted(set(folder.heatmaps()) & set(result.frames.loc[result.frames["flagged"], "frame"])),
         "clock": _clock(result, stills["frame"].tolist(), length),
     }
     write_page(folder / REVIEW, "review.html", title=result.study, record=record, scan=scan)

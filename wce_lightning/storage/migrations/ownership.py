@@ -22,6 +22,7 @@ _SCAN_FILES = ("findings.json", "frames.csv", "embeddings.npy", "distinct.npy", 
 _SCAN_COLUMNS = {"frame", "time", "repeat", "path", "predicted", "score", "strangeness", "unreadable", "section"}
 _PREDICT_COLUMNS = ["path", "label", "predicted", "fold", "nearest", "distance"]
 _PREDICT_EXTRAS = {"strangeness", "disagreement", "lesion_score", "flagged", "heatmap"}
+_PREDICT_EXTRAS |= {"box_left", "box_top", "box_width", "box_height"}
 _SUBMISSION_COLUMNS = [
     "image_path",
     "Angioectasia",

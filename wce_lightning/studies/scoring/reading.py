@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from wce_lightning.data.frames.canvas import Box
 from wce_lightning.data.frames.images import Pixels
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.data.studies.repeats import Repeats, cells_of
@@ -27,6 +28,7 @@ class Prepared(NamedTuple):
 
     number: int
     view: Pixels  # the field of view at full size
+    box: Box  # of that, in the camera's picture
     pixels: Pixels  # the network's input
 
 
@@ -70,8 +72,8 @@ def _distinct(loaded: Iterable[tuple[StudyFrame, np.ndarray] | None], log: array
 
 
 def _prepare(preprocessing: Preprocessing, frame: StudyFrame) -> Prepared:
-    view = preprocessing.view(frame.pixels)
-    return Prepared(frame.number, view, preprocessing.resized(view))
+    view, box = preprocessing.view_and_box(frame.pixels)
+    return Prepared(frame.number, view, box, preprocessing.resized(view))
 
 
 def _mapped(work: Callable[[T], R], items: Iterable[T], pool: ThreadPoolExecutor, threads: int) -> Iterator[R]:

@@ -40,7 +40,7 @@ def score_study(predictor: Predictor, rule: Rule, study: Study, folder: StudyFol
             parts.append((probabilities, strangeness.astype(np.float32), exposure(pixels)))
             lesion_scores = rule.classes.lesion_score(probabilities)
             for frame, score, lesions in zip(batch, lesion_scores, probabilities[:, is_lesion], strict=True):
-                stills.add(frame.number, frame.view, score, lesions)
+                stills.add(frame.number, frame.view, frame.box, score, lesions)
         if not parts:
             raise InputError(f"No frame of {study.path} could be read. Copy or export it again.")
     stills.finish()

@@ -8,11 +8,12 @@ import numpy as np
 from wce_lightning.data.studies.study import Study
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.storage.files import write_bytes
-from wce_lightning.storage.scan_folder import StudyFolder, still_name
+from wce_lightning.storage.scan_folder import StudyFolder, heatmap_name, still_name
 from wce_lightning.studies.result import ScanResult
 from wce_lightning.studies.spans import Finding
-from wce_lightning.studies.stills.keeping import CONTEXT, OVERVIEW, as_jpeg
+from wce_lightning.studies.stills.keeping import CONTEXT, OVERVIEW
 from wce_lightning.studies.stills.overlays import write_overlays
+from wce_lightning.studies.stills.pictures import as_jpeg
 
 _SPREAD = 7  # stills from a finding's first frame to its last
 _WHOLE = 300  # findings for which all those are fetched, and not only the best frames
@@ -33,14 +34,16 @@ def with_stills(result: ScanResult, folder: StudyFolder, study: Study, predictor
         *(frame for finding in findings for frame in finding.stills if finding.covers(frame)),
         *(frame for finding in findings for frame in _inside(finding, stills).tolist()),
     ]
-    write_overlays(folder, list(dict.fromkeys(by_need))[:_HEATMAPS], predictor)
+    markable = set(result.frames.loc[result.frames["flagged"], "frame"]) & set(stills.tolist())
+    marked = [frame for frame in dict.fromkeys(by_need) if frame in markable][:_HEATMAPS]
+    write_overlays(folder, [frame for frame in marked if not folder.has(heatmap_name(frame))], predictor)
     return replace(result, findings=findings)
 
 
 def take_stills(folder: StudyFolder, frames: Collection[int], study: Study, predictor: Predictor) -> None:
     """Read these frames from the study, and write their stills."""
     for frame in study.frames_at(frames):
-        write_bytes(folder / still_name(frame.number), as_jpeg(predictor.preprocessing.view(frame.pixels)))
+        write_bytes(folder / still_name(frame.number), as_jpeg(*predictor.preprocessing.view_and_box(frame.pixels)))
 
 
 def _missing(findings: Sequence[Finding], distinct: np.ndarray, kept: set[int]) -> set[int]:

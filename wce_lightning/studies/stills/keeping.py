@@ -4,11 +4,12 @@ import heapq
 from collections import Counter, deque
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
+from wce_lightning.data.frames.canvas import Box
 from wce_lightning.data.frames.images import Pixels
 from wce_lightning.storage.scan_folder import StudyFolder, still_name
+from wce_lightning.studies.stills.pictures import as_jpeg
 
 CONTEXT = 3  # distinct frames on each side
 OVERVIEW = 2000  # the most stills that are spread evenly
@@ -16,14 +17,10 @@ SUSPICIOUS = 4000  # the most that are kept for their score
 _FLOOR = 0.05  # the priority under which a frame is not worth encoding, unless the threshold is lower
 
 
-def as_jpeg(view: Pixels) -> bytes:
-    """Encode a still well enough to train on, since a reader's labels point to these files."""
-    return cv2.imencode(".jpg", cv2.cvtColor(view, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
-
-
 class _Frame(NamedTuple):
     number: int
     view: Pixels
+    box: Box
     score: float
     lesions: np.ndarray
 
@@ -45,9 +42,9 @@ class StillKeeper:
         self._suspicious: list[tuple[float, int]] = []  # a heap of priority and frame number
         self._reasons: Counter[int] = Counter()  # how many of the two lists hold each frame
 
-    def add(self, number: int, view: Pixels, score: float, lesions: np.ndarray) -> None:
+    def add(self, number: int, view: Pixels, box: Box, score: float, lesions: np.ndarray) -> None:
         """Take the next distinct frame, with its lesion score and the probabilities of the lesion classes."""
-        self._slide(_Frame(number, view, float(score), np.array(lesions)))
+        self._slide(_Frame(number, view, box, float(score), np.array(lesions)))
 
     def finish(self) -> None:
         """Judge the last frames, which have no neighbours after them."""
@@ -98,7 +95,7 @@ class StillKeeper:
     def _hold(self, frame: _Frame) -> None:
         self._reasons[frame.number] += 1
         if self._reasons[frame.number] == 1:  # not synced one by one, which would slow the scan down
-            (self._folder / still_name(frame.number)).write_bytes(as_jpeg(frame.view))
+            (self._folder / still_name(frame.number)).write_bytes(as_jpeg(frame.view, frame.box))
 
     def _release(self, number: int) -> None:
         self._reasons[number] -= 1
