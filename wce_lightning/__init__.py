@@ -27,7 +27,7 @@ COMMANDS = {
     "compare": "Put runs in one table and test their differences",
     "report": "Write a run's report as one HTML file",
     "doubts": "List the labels most likely to be wrong",
-    "saliency": "Score a model's heatmaps against lesion masks",
+    "saliency": "Score a model's heatmaps against lesion masks or boxes",
     "fewshot": "Score an encoder on few-shot episodes",
     "enroll": "Add classes to a model from a few examples",
     "suggest": "List the frames most worth labelling",

@@ -56,10 +56,15 @@ class Preprocessing:
 
     def load_mask(self, file: str | Path, frame_file: str | Path) -> np.ndarray:
         """Read a frame's mask, and return the share of lesion in each preprocessed pixel, `[size, size]`."""
-        mask = read_mask(file).astype(np.uint8) * np.uint8(255)
+        mask = read_mask(file)
         frame = read_image(frame_file)
         if mask.shape != frame.shape[:2]:
             raise InputError(f"The mask {file} is not the size of its frame, {frame_file}. Replace or remove it.")
+        return self.mask_like(mask, frame)
+
+    def mask_like(self, mask: np.ndarray, frame: Pixels) -> np.ndarray:
+        """Crop and resize a mask `[H, W]` as its frame is, and return the share that it marks of each pixel."""
+        pixels = mask.astype(np.uint8) * np.uint8(255)
         if self.field_of_view:
-            mask = crop_like(mask, frame)
-        return self.resized(mask) / np.float32(255)
+            pixels = crop_like(pixels, frame)
+        return self.resized(pixels) / np.float32(255)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wce_lightning.classes import require_known_roles
+from wce_lightning.data.boxes import LabelledBox
 from wce_lightning.data.frames.images import is_image
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import natural_key, readable
@@ -17,7 +18,7 @@ from wce_lightning.vocabulary import role_by_name, words_of
 
 _TEXT = ["path", "label", "patient", "video", "fold", "mask", "source", "section"]
 COLUMNS = ["path", "file", "label", "patient", "video", "frame", "fold", "mask", "source", "section"]
-COLUMNS += ["labels", "unknown", "judged"]
+COLUMNS += ["labels", "unknown", "judged", "boxes"]
 ROLES = ("train", "val", "test")
 ROLE_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -38,6 +39,7 @@ class FrameTable:
     source, section: the set or clinic that the frame came from, and the part of the gut that it shows.
     labels, unknown: tuples of all the frame's labels, of which `label` is one, and of those that nobody judged.
     judged: a tuple of the labels that the frame's table has a column for, even if no frame has them.
+    boxes: a tuple of the frame's `LabelledBox`es. Each keeps the name that it was drawn with.
     """
 
     frames: pd.DataFrame
@@ -183,19 +185,22 @@ def _as_text(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 
 def _one_row_each(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Return one row for each path: that of its rarest label, with all its labels in `labels`."""
+    """Return one row for each path: that of its rarest label, with all its labels in `labels` and all its boxes."""
     if "labels" not in rows:
         codes, names = pd.factorize(rows["label"])
         rows["labels"] = np.fromiter(((name,) for name in names), object, len(names))[codes]
-    for column in ("unknown", "judged"):
+    for column in ("unknown", "judged", "boxes"):
         if column not in rows:
             rows[column] = same_tuple((), len(rows))
     if not rows["path"].duplicated().any():
         return rows
-    listed = len(rows)
+    repeats = rows.duplicated(["path", "label", "boxes"]).sum()
+    if repeats:
+        notes.append(f"{repeats:,} rows repeat an earlier row and count once.")
+    boxes: dict[str, dict[LabelledBox, None]] = {}
+    for path, drawn in rows.loc[rows["boxes"].map(bool), ["path", "boxes"]].to_numpy():
+        boxes.setdefault(path, {}).update(dict.fromkeys(drawn))
     rows = rows.drop_duplicates(["path", "label"])
-    if listed > len(rows):
-        notes.append(f"{listed - len(rows):,} rows repeat an earlier row and count once.")
     several: dict[str, dict[str, None]] = {}
     for path, labels in rows.loc[rows["path"].duplicated(keep=False), ["path", "labels"]].to_numpy():
         several.setdefault(path, {}).update(dict.fromkeys(labels))
@@ -205,6 +210,7 @@ def _one_row_each(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     ranked = rows.assign(rank=ranks).sort_values("rank", kind="stable")
     rows = rows.loc[ranked.drop_duplicates("path").index.sort_values()].reset_index(drop=True)
     rows["labels"] = [tuple(several.get(path, labels)) for path, labels in rows[["path", "labels"]].to_numpy()]
+    rows["boxes"] = [tuple(boxes.get(path, ())) for path in rows["path"].tolist()]
     return rows
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wce_lightning.console import note
+from wce_lightning.data.boxes import unlearnt_places
 from wce_lightning.inference.checkpoint import checkpoint_path, load_classes, load_origin
 from wce_lightning.runs.borrowed_calibration import mismatch
 from wce_lightning.runs.callbacks.progress import Progress, ProgressBar, on_terminal
@@ -87,7 +88,7 @@ def train(
 def _remarks(settings: FitSettings, resolved: dict[str, Any]) -> list[str]:
     """Return what the user should know before training starts."""
     task = settings.model
-    remarks: list[str] = task.remarks()
+    remarks: list[str] = [*unlearnt_places(settings.datamodule.fold.frames), *task.remarks()]
     if task.calibration_folder:
         data = settings.datamodule.fold.fingerprints["data"]
         if warning := mismatch(CvFolder.at(task.calibration_folder), resolved, data):

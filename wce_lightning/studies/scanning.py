@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from wce_lightning.data.frames.canvas import Box
+from wce_lightning.data.studies.camera import camera_name
 from wce_lightning.data.studies.opening import open_cameras
-from wce_lightning.data.studies.study import Source, Study, camera_name, study_name
+from wce_lightning.data.studies.study import Source, Study, study_name
 from wce_lightning.errors import InputError
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.names import folded

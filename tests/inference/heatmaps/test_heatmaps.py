@@ -146,3 +146,24 @@ def test_the_map_of_a_vit_that_averages_its_tokens_is_each_tokens_share_of_the_l
     shares = (tokens * tokens.grad).sum(2)[:, vit.num_prefix_tokens :].view(1, 1, 4, 4)
     expected = F.interpolate(shares.detach(), 31, mode="bilinear")
     torch.testing.assert_close(Recogniser(model).evidence(frame), expected, atol=1e-4, rtol=1e-3)
+
+
+def test_boxes_are_scaled_cropped_and_weighed_by_video(tmp_path):
+    """The spot lies at 88 to 104 across, in a picture with a black bar on each side. Boxes are for twice the size."""
+    hit, miss = "176,16,208,48", "100,80,130,110"
+    boxes = [("a", "ulcer", hit)] * 3 + [("a", "polyp", miss), ("b", "ulcer", miss), ("b", "pylorus", hit)]
+    lines = ["path,video,label,xmin,ymin,xmax,ymax,width,height", "4.png,b,bubbles," + hit + ",320,128"]
+    for number, (video, label, box) in enumerate(boxes):
+        frame = np.zeros((64, 160, 3), np.uint8)
+        frame[:, 48:112] = np.random.default_rng(number).integers(0, 50, (8, 8, 1)).repeat(8, 0).repeat(8, 1)
+        frame[:, 48:112] += np.array([200, 90, 10], np.uint8)
+        frame[8:24, 88:104] = (20, 90, 250)
+        save(tmp_path / f"{number}.png", frame)
+        lines.append(f"{number}.png,{video},{label},{box},320,128")
+    (tmp_path / "set.csv").write_text("\n".join(lines))
+    model_of(Blueness(Architecture("test_resnet", 32, 3))).save(tmp_path / "m.ckpt")
+    assert "By video" in wce("saliency", tmp_path / "m.ckpt", "--data.root", tmp_path / "set.csv")
+    result = read_json(tmp_path / "saliency-test.json")
+    heatmap, (low, high) = result["maps"]["heatmap"], result["maps"]["heatmap"]["peak_by_group_interval"]
+    assert (result["frames"], heatmap["peak_inside"], heatmap["peak_by_group"]) == pytest.approx((5, 3 / 5, 1 / 3))
+    assert low < 1 / 3 < high and result["maps"]["centre"]["peak_inside"] == 0

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from wce_lightning.data.frames.images import entries
 from wce_lightning.errors import InputError, first_few
 
 BY_NAME = "frames_known_by"  # among the fingerprints of data that was too large to read
+STILLS = "stills-of-"  # and a video's digest: the cache's folder for that video's frames
+_STILL = re.compile(rf"{STILLS}[0-9a-f]{{16}}/[^/]+$")
 
 
 def with_identity(frames: pd.DataFrame, by_content: bool = True) -> pd.DataFrame:
@@ -79,6 +82,10 @@ def _hash_of_parts(*parts: str) -> int:
 
 
 def _file_digest(file: str) -> int:
+    """A video's still is known by its video and its place, since another decoder may give it other bytes."""
+    still = _STILL.search(file)
+    if still:
+        return _hash_of_parts(still[0])
     try:
         return _hash(Path(file).read_bytes())
     except OSError as error:

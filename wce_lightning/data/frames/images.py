@@ -25,6 +25,10 @@ Image.preinit()  # so that the usual formats are tried first
 _SUFFIX_FORMATS = Image.registered_extensions()
 _FORMATS = [name for name in Image.ID if name not in _NOT_FRAMES]
 EXTENSIONS = frozenset(suffix for suffix, name in _SUFFIX_FORMATS.items() if name in _FORMATS)
+_VIDEOS = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".asf"),
+    *(".mpg", ".mpeg", ".m2v", ".vob", ".ts", ".mts", ".m2ts"),
+)
 _CLUTTER = re.compile(r"thumbs\.db|desktop\.ini|(?:readme|licen[cs]e).*", re.IGNORECASE)
 
 
@@ -36,6 +40,11 @@ def is_hidden(name: str) -> bool:
 def is_image(name: str) -> bool:
     """Return whether a name has an image's extension and is not hidden."""
     return name[name.rfind(".") :].lower() in EXTENSIONS and not is_hidden(name)
+
+
+def is_video(name: str) -> bool:
+    """Return whether a name has a video's extension."""
+    return name.lower().endswith(_VIDEOS)
 
 
 def is_clutter(name: str) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from wce_lightning.console import note
-from wce_lightning.data.frames.images import find_files, find_images, is_image
+from wce_lightning.data.frames.images import find_files, find_images, is_image, is_video
 from wce_lightning.data.sources import read_table
 from wce_lightning.data.sources.manifest.columns import SPELLINGS
 from wce_lightning.data.sources.manifest.paths import Locator
@@ -20,14 +20,15 @@ from wce_lightning.text import counted
 from wce_lightning.vocabulary import is_untagged
 
 
-def find_frames(source: str | Path, classes: list[str]) -> pd.DataFrame:
+def find_frames(source: str | Path, classes: list[str], with_videos: bool = False) -> pd.DataFrame:
     """Return the `path`, `file` and `label` of an image, of a manifest's rows or of a folder's images.
 
-    A label that is not known is "". What is set aside is said on standard error.
+    A label that is not known is "". What is set aside is said on standard error. `with_videos` says that the caller
+    reads the folder's videos, which are then not named.
     """
     source = Path(source).expanduser().absolute()
     if source.is_dir():
-        return _in_folder(source, classes)
+        return _in_folder(source, classes, with_videos)
     if not source.exists():
         raise InputError(f"{source} does not exist. Name an image, a folder of images or a manifest.")
     if is_image(source.name):
@@ -52,7 +53,7 @@ def unlabelled_images(folder: Path) -> list[str]:
 
 
 def set_aside(folder: Path, used: list[str]) -> list[str]:
-    """Return sentences on the files of a folder that are neither tables nor among the `used` images."""
+    """Return sentences on the files of a folder that are neither tables nor among the `used`."""
     files = find_files(folder)
     known = set(used)
     notes = []
@@ -60,7 +61,7 @@ def set_aside(folder: Path, used: list[str]) -> list[str]:
     if masks:
         notes.append(f"Taken for masks and left out: {counted(len(masks), 'image')}: {first_few(masks, 3)}.")
     others = [file for file in files if not is_image(file) and not file.lower().endswith(SUFFIXES)]
-    note_unused(others, [], notes)
+    note_unused(others, used, notes)
     return notes
 
 
@@ -69,7 +70,7 @@ def _frames(folder: Path, paths: list[str]) -> pd.DataFrame:
     return pd.DataFrame({"path": [readable(path) for path in paths], "file": files, "label": ""})
 
 
-def _in_folder(folder: Path, classes: list[str]) -> pd.DataFrame:
+def _in_folder(folder: Path, classes: list[str], with_videos: bool) -> pd.DataFrame:
     """Return a folder's images, with their labels if its manifest or class folders name some of the `classes`."""
     paths = unlabelled_images(folder)
     labels = {}
@@ -83,7 +84,8 @@ def _in_folder(folder: Path, classes: list[str]) -> pd.DataFrame:
             labels = listed[~listed["label"].isin(untagged)].set_index("file")["label"].to_dict()
             masks = set(listed["mask"])
             paths = [path for path in paths if (folder / path).as_posix() not in masks]
-    for line in set_aside(folder, paths):
+    videos = list(filter(is_video, find_files(folder))) if with_videos else []
+    for line in set_aside(folder, paths + videos):
         note(line)
     frames = _frames(folder, paths)
     return frames.assign(label=[labels.get(file, "") for file in frames["file"]])

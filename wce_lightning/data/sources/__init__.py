@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wce_lightning.classes import require_few_classes
-from wce_lightning.data.frames.images import entries, is_clutter, is_image
-from wce_lightning.data.sources import folders
+from wce_lightning.data.frames.images import entries, find_files, is_clutter, is_image, is_video
+from wce_lightning.data.sources import annotations, folders, video_table
+from wce_lightning.data.sources.annotations import label_studio
 from wce_lightning.data.sources.cleaning import cleaned
 from wce_lightning.data.sources.combining import join, relabel
 from wce_lightning.data.sources.ids import with_ids_from_paths
@@ -57,17 +58,20 @@ def read_frames(
     return table
 
 
-def read_table(root: str | Path | Sequence[str | Path], columns: Mapping[str, str | None] | None = None) -> FrameTable:
-    """Read a folder or manifest, or several joined, with its rows as they were filed. No image is opened.
+def read_table(
+    root: str | Path | Sequence[str | Path], columns: Mapping[str, str | None] | None = None, exports: bool = True
+) -> FrameTable:
+    """Read a folder, manifest or export, or several joined, with its rows as they were filed. No image is opened.
 
-    `columns` maps our column names to a manifest's headers.
+    `columns` maps our column names to a manifest's headers. Without `exports`, the files of annotation tools and the
+    tables of videos are not recognised, as they were not for a model of format 1 or 2.
     """
     given = [root] if isinstance(root, str | Path) else root
     roots = [Path(os.path.abspath(os.path.expanduser(one))) for one in given]
     if not roots:
         raise InputError("The list of data folders is empty. Name at least one.")
     wanted = Columns(columns or {})
-    tables = [_read_file(one, wanted) if one.is_file() else _read_folder(one, wanted) for one in roots]
+    tables = [(_read_file if one.is_file() else _read_folder)(one, wanted, exports) for one in roots]
     mapped = {name for table in tables for name in table.mapped}
     unused = [repr(header) for name, header in wanted.given.items() if header and name not in mapped]
     if unused:
@@ -103,6 +107,22 @@ def manifests_in(folder: Path, columns: Columns = Columns()) -> list[Path]:  # n
     return best
 
 
+def has_label_files(folder: Path) -> bool:
+    """Return whether files in a folder give its frames' labels, and not the names of its subfolders."""
+    export = annotations.find(folder)
+    return bool(manifests_in(folder) or _other_tables(folder, Columns()) or (export and export.readable))
+
+
+def _other_tables(folder: Path, columns: Columns) -> list[Path]:
+    """Return Label Studio's tables, or else those of the folder's videos. Class folders are a surer reading."""
+    if annotations.has_normal_folder(folder):
+        return []
+    tables = _tables(list(entries(folder).values()))
+    of_videos = [file for file in tables if video_table.matches(file, columns)]
+    has_videos = of_videos and any(map(is_video, find_files(folder)))
+    return list(filter(label_studio.matches, tables)) or (of_videos if has_videos else [])
+
+
 def _is_our_result(file: Path, keys: list[str]) -> bool:
     is_predictions = "predicted" in keys and any(key.startswith("p_") for key in keys)
     is_split = file.name == "split.csv" and {"group", "role"} <= set(keys)
@@ -120,10 +140,12 @@ def _tables(content: list[Path]) -> list[Path]:
     return [f for f in content if f.name.lower().endswith(SUFFIXES) and not is_clutter(f.name) and f.is_file()]
 
 
-def _read_file(file: Path, columns: Columns) -> FrameTable:
+def _read_file(file: Path, columns: Columns, exports: bool) -> FrameTable:
     """Read one table of labels, whatever other tables lie beside it."""
     folder = file.parent
     name = file.name.lower()
+    if file.suffix.lower() in annotations.SUFFIXES:
+        return annotations.read_file(file)
     if file.suffix.lower() not in SUFFIXES:
         raise InputError(f"{file} is not a manifest. Give a folder, or a CSV or xlsx file.")
     if name == crohnipi.LABEL_FILE:
@@ -132,11 +154,22 @@ def _read_file(file: Path, columns: Columns) -> FrameTable:
         return kvasir_capsule.read(folder)
     if file in capsule_vision.sheets(folder).values() and not columns.given:
         return capsule_vision.read(folder, only=file)
-    return read_manifest(file, columns.given)
+    return _read_sheet(file, columns, exports, whole=False)
 
 
-def _read_folder(root: Path, columns: Columns, unwrap: bool = True) -> FrameTable:
-    """Read a public set, a manifest or class folders. With `unwrap`, they may lie in one extra folder."""
+def _read_sheet(file: Path, columns: Columns, exports: bool, whole: bool) -> FrameTable:
+    """Read Label Studio's table, a table of videos' frames, or a plain manifest."""
+    if exports:
+        annotations.refuse_unread(file)
+        if label_studio.matches(file):
+            return label_studio.read(file, columns, whole)
+        if video_table.matches(file, columns):
+            return video_table.read(file, columns)
+    return read_manifest(file, columns.given, whole)
+
+
+def _read_folder(root: Path, columns: Columns, exports: bool, unwrap: bool = True) -> FrameTable:
+    """Read a public set, a manifest, an export or class folders. With `unwrap`, they may lie in one extra folder."""
     if not root.is_dir():
         raise InputError(f"{root} does not exist. Point --data.root at a folder of frames or a manifest.")
     content = list(entries(root).values())
@@ -144,6 +177,8 @@ def _read_folder(root: Path, columns: Columns, unwrap: bool = True) -> FrameTabl
     sets = _public_sets(root)
     # A public set's own tables have headers like a manifest's, though not the very same.
     manifests = [file for file in manifests_in(root, columns) if not sets or header_of(file, set(REQUIRED).issubset)]
+    if exports and not sets and not manifests:
+        manifests = _other_tables(root, columns)
     readings = [*sets, *(f"the manifest {file.name}" for file in manifests)]
     holds_a_set = not readings and any(_is_small(sub) and _public_sets(sub) for sub in subfolders)
     if holds_a_set:
@@ -160,16 +195,21 @@ def _read_folder(root: Path, columns: Columns, unwrap: bool = True) -> FrameTabl
         public: FrameTable = _PUBLIC_SETS[sets[0]].read(root)
         return public
     if manifests:
-        return read_manifest(manifests[0], columns.given, whole=True)
-    if holds_a_set or (unwrap and len(subfolders) == 1 and _is_wrapper(subfolders[0])):
-        table = _read_folder(subfolders[0], columns, unwrap=False)
+        return _read_sheet(manifests[0], columns, exports, whole=True)
+    is_wrapped = holds_a_set or (unwrap and len(subfolders) == 1 and _is_wrapper(subfolders[0]))
+    labels_are_inside = holds_a_set or (is_wrapped and manifests_in(subfolders[0], columns))
+    export = annotations.find(root) if exports and not labels_are_inside else None
+    if export:
+        return export.read()
+    if is_wrapped:
+        table = _read_folder(subfolders[0], columns, exports, unwrap=False)
         notes = list(table.notes)
         note_unused([path.name for path in content if path not in subfolders and not is_clutter(path.name)], [], notes)
         return replace(table, notes=tuple(notes))
     if len(subfolders) < 2:  # the labels can only be in a table, so say what is wrong with it
         for file in _tables(content):
             if not header_of(file, {"predicted", "path"}.issubset):
-                return read_manifest(file, columns.given, whole=True)
+                return _read_sheet(file, columns, exports, whole=True)
     return folders.read(root)
 
 

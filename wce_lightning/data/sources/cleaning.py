@@ -25,7 +25,8 @@ from wce_lightning.vocabulary import is_untagged, match_name, plain_name, role_b
 _MOST_OPENED = 200_000  # frames; in larger data, a frame is known by its path alone
 _SEPARATOR = re.compile(r"[,|+&/\n]| and ")
 _LISTS = ("labels", "unknown", "judged")
-_PLACE = {"patient": "", "video": "", "frame": -1, "fold": "", "mask": "", "section": ""}  # and what marks a gap
+# Each with what marks a gap in it.
+_PLACE = {"patient": "", "video": "", "frame": -1, "fold": "", "mask": "", "boxes": (), "section": ""}
 
 
 def cleaned(table: FrameTable, named: Collection[str] = ()) -> FrameTable:

@@ -24,6 +24,7 @@ _SOURCE = re.compile(
 _CONTAINER = re.compile(
     r"((all|raw|new|old|more|extra|final|original|labell?ed|cropped|resized|augmented|images?|imgs?|frames?|stills"
     r"|pictures|pics|data|dataset|files|export|jpe?g|png|bmp|small|medium|large|mild|moderate|severe)( |$))*"
+    r"|(obj )?(train|val|valid|validation|test) (data|(19|20)[0-9][0-9])"
     r"|(fold|part|batch|chunk|set|round|grade|type|cam|camera|v) \w+|(19|20)[0-9][0-9]|(224|256|320|336|512|576)( .*)?"
 )
 _DATE = re.compile(r"(19|20)[0-9]{2} [0-9]{1,2}( [0-9]{1,2})?|[0-9]{1,2} [0-9]{1,2} (19|20)[0-9]{2}|20[0-9]{6}")

@@ -25,7 +25,7 @@ def _read(settings: Mapping[str, Any], root: Any, columns: Any) -> FrameTable:
     root = root or settings["root"]
     reader = settings.get("reader")
     if not reader:
-        return read_table(root, columns or settings.get("columns"))
+        return read_table(root, columns or settings.get("columns"), exports=bool(settings.get(CLEANED)))
     if reader["class"] not in KNOWN_READERS:
         module = reader["class"].rpartition(".")[0]
         raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -54,3 +54,20 @@ class Camera:
             left, top, width, height = top, left, height, width
         left, right = (round(edge / self.pixel_aspect) for edge in (left, left + width))
         return Box(left, top, max(1, right - left), height)
+
+
+class Place(NamedTuple):
+    """A frame of a study, as a scan counts it."""
+
+    camera: int  # from 1
+    number: int  # from 0
+
+    @property
+    def name(self) -> str:
+        """The name of its still, without an extension."""
+        return camera_name(f"{self.number:07}", self.camera)
+
+
+def camera_name(study: str, number: int) -> str:
+    """Return the name of a study's camera, counted from 1. The first has the study's own."""
+    return study if number == 1 else f"{study}-camera{number}"

@@ -138,11 +138,6 @@ def study_name(path: Path) -> str:
     return readable(path.name if path.is_dir() else path.stem)
 
 
-def camera_name(study: str, number: int) -> str:
-    """Return the name of a study's camera, counted from 1. The first has the study's own."""
-    return study if number == 1 else f"{study}-camera{number}"
-
-
 class FrameFolder(Study):
     """A study whose frames are the images of one folder, in natural order."""
 

@@ -8,36 +8,23 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
-from wce_lightning.console import progress
 from wce_lightning.data.frames.identity import with_identity
-from wce_lightning.data.frames.images import Pixels, find_files, is_image
+from wce_lightning.data.frames.images import Pixels, find_files, is_image, is_video
 from wce_lightning.data.frames.inputs import unlabelled_images
 from wce_lightning.data.frames.lookalikes import (
     CLOSE,
     MAX_FRAMES,
-    THUMBNAIL,
     best_similarity,
     find_lookalikes,
     thumbnails,
 )
 from wce_lightning.data.sources.ids import id_key, patient_named
-from wce_lightning.data.studies.opening import open_cameras
-from wce_lightning.data.studies.repeats import Repeats
-from wce_lightning.data.studies.study import Study, camera_name
+from wce_lightning.data.studies.stills import spread, spread_stills
 from wce_lightning.data.table import note_unused
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import readable
-from wce_lightning.storage.files import atomic, digest, locked
-from wce_lightning.storage.private import private_folder
 from wce_lightning.vocabulary import words_of
-
-_VIDEOS = (
-    *(".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".asf"),
-    *(".mpg", ".mpeg", ".m2v", ".vob", ".ts", ".mts", ".m2ts"),
-)
-_THUMBNAILS = "thumbnails.npy"  # of all distinct frames; written last, so it marks a video's stills as complete
 
 
 @dataclass(frozen=True)
@@ -61,7 +48,7 @@ def read_unlabelled(sources: Sequence[str], per_study: int, cache_gb: float) -> 
             studies.append(_video_study(source, source.name, per_study))
             continue
         others = [file for file in find_files(source) if not is_image(file)]
-        videos = [file for file in others if file.lower().endswith(_VIDEOS)]
+        videos = [file for file in others if is_video(file)]
         found = _folder_studies(source, per_study, cache_gb)
         found += [_video_study(source / video, f"{source.name}/{video}", per_study) for video in videos]
         if not found:
@@ -116,7 +103,7 @@ def _folder_studies(source: Path, per_study: int, cache_gb: float) -> list[Unlab
         UnlabelledStudy(
             name=folder.relative_to(source.parent).as_posix(),
             place=folder,
-            files=[images[index] for index in _spread(len(images), per_study)],
+            files=[images[index] for index in spread(len(images), per_study)],
             all_thumbnails=partial(thumbnails, [str(image) for image in images], cache_gb),
         )
         for folder, images in by_folder.items()
@@ -125,47 +112,8 @@ def _folder_studies(source: Path, per_study: int, cache_gb: float) -> list[Unlab
 
 def _video_study(video: Path, name: str, per_study: int) -> UnlabelledStudy:
     """Return a video with evenly spread stills of its distinct frames. They are decoded once, into the cache."""
-    folder = private_folder("unlabelled") / f"{digest(video)}-{per_study}-pictures"
-    with locked(folder, wait=True):
-        if not (folder / _THUMBNAILS).exists():
-            _write_stills(video, per_study, folder)
-    return UnlabelledStudy(name, video, sorted(folder.glob("*.jpg")), partial(np.load, folder / _THUMBNAILS))
-
-
-def _write_stills(video: Path, count: int, folder: Path) -> None:
-    """Read a video twice: to count its distinct frames, which its header cannot tell, and to save some of them.
-
-    Its cameras share the `count`.
-    """
-    cameras = open_cameras(video.absolute())
-    distinct = [_distinct_thumbnails(camera) for camera in cameras]
-    places = [(camera, number) for camera, frames in enumerate(distinct) for number in frames]
-    taken = [places[index] for index in _spread(len(places), count)]
-    for camera, study in enumerate(cameras):
-        for frame in study.frames_at([number for its_camera, number in taken if its_camera == camera]):
-            name = camera_name(f"{frame.number:07}", camera + 1)
-            Image.fromarray(frame.pixels).save(folder / f"{name}.jpg", quality=95)
-    with atomic(folder / _THUMBNAILS) as unfinished, unfinished.open("wb") as file:
-        np.save(file, np.array([distinct[camera][number] for camera, number in places]))
-
-
-def _distinct_thumbnails(study: Study) -> dict[int, Pixels]:
-    """Return a thumbnail of each frame that is no repeat, by its number. A damaged video is refused."""
-    repeats = Repeats()
-    distinct = {}
-    for frame in progress(study, f"Reading {study.path.name}", study.expected):
-        if not repeats.is_repeat(frame.pixels):
-            distinct[frame.number] = THUMBNAIL(frame.pixels)
-    if study.problems or not distinct:
-        faults = first_few(study.problems, 3) or "it has no frames"
-        raise InputError(f"{study.path} is damaged: {faults}. Replace it, or leave it out.")
-    return distinct
-
-
-def _spread(total: int, count: int) -> list[int]:
-    """Return up to `count` evenly spread positions below `total`."""
-    count = min(count, total)
-    return [index * total // count for index in range(count)]
+    files, thumbnails_file = spread_stills(video, per_study)
+    return UnlabelledStudy(name, video, files, partial(np.load, thumbnails_file))
 
 
 def _reasons_to_exclude(
@@ -197,7 +145,7 @@ class _HeldIds:
 
     def __init__(self, ids: set[str], labelled_folder: Path) -> None:
         self._keys = {id_key(name) for name in ids}
-        stems = (os.path.splitext(name)[0] if name.lower().endswith(_VIDEOS) else name for name in ids)
+        stems = (os.path.splitext(name)[0] if is_video(name) else name for name in ids)
         phrases = {tuple(words_of(stem)) for stem in stems} - {()}
         self._numbers = {words[0] for words in phrases if len(words) == 1 and words[0].isdecimal()}
         self._phrases = phrases - {(number,) for number in self._numbers}

@@ -11,7 +11,7 @@ from wce_lightning.classes import Classes
 from wce_lightning.data.frames.identity import frame_id, with_identity
 from wce_lightning.data.frames.images import entries, find_images, is_image
 from wce_lightning.data.frames.inputs import set_aside, unlabelled_images
-from wce_lightning.data.sources import manifests_in, read_frames
+from wce_lightning.data.sources import has_label_files, read_frames
 from wce_lightning.data.table import FrameTable, frame_table
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.inference.adaptation.gallery import Gallery
@@ -25,7 +25,7 @@ def read_examples(source: Path) -> FrameTable:
     """Read a manifest, a folder for each class, or one folder of images that is named after its class."""
     content = entries(source)
     folders = [path for path in content.values() if path.is_dir()]
-    if source.is_dir() and not manifests_in(source):
+    if source.is_dir() and not has_label_files(source):
         if any(map(is_image, content)) and not folders:
             paths = unlabelled_images(source)
             rows = pd.DataFrame({"path": pd.Series(paths, dtype=object), "label": readable(source.name)})

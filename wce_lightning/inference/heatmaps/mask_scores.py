@@ -1,7 +1,8 @@
-"""How well heatmaps and saliency maps agree with lesion masks."""
+"""How well heatmaps and saliency maps agree with lesion masks and boxes."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ from torch.nn import functional as F
 from wce_lightning.console import progress
 from wce_lightning.data.frames.images import read_image
 from wce_lightning.data.preprocessing import Preprocessing
+from wce_lightning.evaluation.intervals import share_interval
 from wce_lightning.inference.checkpoint import load_augmentor
+from wce_lightning.inference.heatmaps.marked_lesions import lesion_mask
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.models.activation import activation_map
@@ -23,6 +26,7 @@ from wce_lightning.models.zoom import GRID, shrink, zoom
 Mapper = Callable[[Tensor], dict[str, Tensor]]  # one large image `[1, 3, S, S]` to its maps `[31, 31]`, by name
 
 HEATMAP = "heatmap"
+_FRAME_COLUMNS = ["path", "file", "mask", "boxes", "label", "group"]
 _BLOB_SPREAD = 0.25  # the centre blob's standard deviation, as a share of the frame's side
 
 
@@ -71,11 +75,18 @@ def ranking(one: Tensor, mask: Tensor) -> tuple[float, float]:
     return float(lesion[values == values.max()].mean()), float(auroc)
 
 
+def peak_in_box(one: Tensor, mask: Tensor) -> float:
+    """Return 1 if the middle of a map's highest cell lies in the mask `[S, S]`, and else 0. Ties share the answer."""
+    middles = ((torch.arange(GRID) + 0.5) * len(mask) / GRID).long()
+    is_inside = mask[middles][:, middles] > 0.5
+    return float(is_inside[one == one.max()].float().mean())
+
+
 @torch.inference_mode()
 def score_frames(
     predictor: Predictor, to_maps: Mapper, frames: pd.DataFrame, large: Preprocessing, blind: dict[str, Tensor]
 ) -> pd.DataFrame:
-    """Return a row for each map of each frame whose mask marks a lesion."""
+    """Return a row for each map of each of the `marked_frames` that has a lesion in the model's view."""
     rows = []
     for frame, mask in _lesions(frames, large):
         pixels = read_image(frame["file"])
@@ -83,16 +94,36 @@ def score_frames(
         maps = {HEATMAP: _as_shares(torch.from_numpy(heatmap))}
         maps |= to_maps(to_images(torch.from_numpy(large(pixels))[None])) | blind
         for name, inside, enlargement in zip(maps, *agreement(torch.stack(list(maps.values())), mask), strict=True):
-            scores = float(inside), float(enlargement), *ranking(maps[name], mask)
-            rows.append((*frame[["path", "file", "mask", "group"]], name, *scores))
-    columns = ["path", "file", "mask", "group", "map", "inside", "enlargement", "peak_inside", "auroc"]
-    return pd.DataFrame(rows, columns=columns)
+            peak, auroc = ranking(maps[name], mask)
+            if not frame["mask"]:
+                peak = peak_in_box(maps[name], mask)
+            rows.append((*frame[_FRAME_COLUMNS], name, float(inside), float(enlargement), peak, auroc))
+    return pd.DataFrame(rows, columns=[*_FRAME_COLUMNS, "map", "inside", "enlargement", "peak_inside", "auroc"])
+
+
+def map_scores(rows: pd.DataFrame) -> dict[str, Any]:
+    """Sum up one map's rows. In the score by group, each lesion class of each group weighs the same."""
+    by_group = rows.groupby(["group", "label"])["peak_inside"].mean().reset_index()
+    auroc = rows["auroc"].mean()
+    return {
+        "inside": float(rows["inside"].mean()),
+        "enlargement": float(rows["enlargement"].median()),
+        "peak_inside": float(rows["peak_inside"].mean()),
+        "peak_inside_interval": _peak_interval(rows),
+        "peak_by_group": float(by_group["peak_inside"].mean()),
+        "peak_by_group_interval": _peak_interval(by_group),
+        "auroc": None if np.isnan(auroc) else float(auroc),
+    }
+
+
+def _peak_interval(rows: pd.DataFrame) -> list[float] | None:
+    return share_interval(rows["peak_inside"].to_numpy(), pd.factorize(rows["group"])[0])
 
 
 def _lesions(frames: pd.DataFrame, preprocessing: Preprocessing) -> Iterator[tuple[pd.Series, Tensor]]:
-    masked = frames[frames["mask"] != ""]
-    for _, frame in progress(masked.iterrows(), "Reading masks", len(masked)):
-        if (mask := preprocessing.load_mask(frame["mask"], frame["file"])).any():
+    for _, frame in progress(frames.iterrows(), "Reading marked frames", len(frames)):
+        mask = lesion_mask(frame, preprocessing)
+        if mask.any():
             yield frame, torch.from_numpy(mask)
 
 

@@ -10,8 +10,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from wce_lightning.inference.heatmaps.drawing import PICTURE_SIZE, outlined, overlay
+from wce_lightning.inference.heatmaps.marked_lesions import lesion_mask
 from wce_lightning.inference.predictor import Predictor
-from wce_lightning.reporting.tables import Table, number
+from wce_lightning.reporting.tables import Table, interval, number
 from wce_lightning.text import counted
 
 _NAMES = {"heatmap": "Heatmap", "centre": "Centre blob", "uniform": "Uniform", "mean_mask": "Mean training mask"}
@@ -19,22 +20,30 @@ _COLUMNS, _PICTURES = 4, 12
 
 
 def saliency_table(result: Mapping[str, Any]) -> Table:
-    """Return a table of how well each kind of map finds the masked lesions."""
+    """Return a table of how well each kind of map finds the marked lesions."""
+    unit = result["unit"]
     caption = (
-        f"Over {counted(result['frames'], 'frame')} from {counted(result['groups'], 'group')}. Inside: the map's mean "
-        "share within the mask. Peak: how often its highest point is. AUROC: of pixels, within a frame. "
-        "Enlargement: the median gain in the lesion's area if the map steers a zoom."
+        f"Over {counted(result['frames'], 'frame')} from {counted(result['groups'], unit)}. Peak: how often the map's "
+        f"highest point lies in the mask or a box. By {unit}: the same, if each lesion class of each {unit} weighs "
+        f"the same. The 95% intervals are over {unit}s. Inside: the map's mean share that lies there. AUROC: of "
+        "pixels, within a frame. Enlargement: the median gain in the lesion's area if the map steers a zoom."
     )
     rows = []
     for name, scores in result["maps"].items():
         title = _NAMES.get(name, name.replace("stage_", "Zoom map, stage "))
-        shares = [number(scores[key]) for key in ("inside", "peak_inside", "auroc")]
-        rows.append([title, *shares, number(scores["enlargement"], ".2f")])
-    return Table(caption, ["Map", "Inside", "Peak", "AUROC", "Enlargement"], rows)
+        peaks = [_with_interval(scores, key) for key in ("peak_inside", "peak_by_group")]
+        shares = [number(scores[key]) for key in ("inside", "auroc")]
+        rows.append([title, *peaks, *shares, number(scores["enlargement"], ".2f")])
+    return Table(caption, ["Map", "Peak", f"By {unit}", "Inside", "AUROC", "Enlargement"], rows)
+
+
+def _with_interval(scores: Mapping[str, Any], key: str) -> str:
+    ends = scores[f"{key}_interval"]
+    return number(scores[key]) + (f" ({interval(ends, '.2f')})" if ends else "")
 
 
 def saliency_figure(predictor: Predictor, rows: pd.DataFrame) -> Figure:
-    """Draw frames with their heatmaps and masks.
+    """Draw frames with their heatmaps, and their masks or boxes.
 
     They are taken at even steps from the best heatmap to the worst, so that the choice flatters nothing.
     """
@@ -44,9 +53,9 @@ def saliency_figure(predictor: Predictor, rows: pd.DataFrame) -> Figure:
     heatmaps = predictor.require_heatmaps(np.stack([predictor.preprocessing.load(file) for file in shown["file"]]))
     lines = ceil(len(shown) / _COLUMNS)
     figure = Figure((2.2 * _COLUMNS, 2.4 * lines + 0.4), layout="constrained")
-    figure.suptitle("Heatmaps (cyan) and masks (white), at even steps from the best to the worst")
+    figure.suptitle("Heatmaps (cyan) and marked lesions (white), at even steps from the best to the worst")
     for place, ((_, row), heatmap) in enumerate(zip(shown.iterrows(), heatmaps, strict=True), 1):
-        mask = large.load_mask(row["mask"], row["file"]) > 0.5
+        mask = lesion_mask(row, large) > 0.5
         axes = figure.add_subplot(lines, _COLUMNS, place)
         picture = overlay(large.load(row["file"]), heatmap)
         axes.imshow(outlined(picture, mask, (255, 255, 255)))

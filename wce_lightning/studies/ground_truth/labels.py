@@ -12,7 +12,7 @@ from wce_lightning.data.labels.label_matrix import PRESENT
 from wce_lightning.data.sources.manifest.columns import Columns
 from wce_lightning.data.sources.manifest.sheets import find_sheet, has_columns, header_of, whole_numbers
 from wce_lightning.data.sources.public import galar
-from wce_lightning.data.studies.study import camera_name
+from wce_lightning.data.studies.camera import camera_name
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import folded
 from wce_lightning.text import uncell

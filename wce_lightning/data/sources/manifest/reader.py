@@ -1,4 +1,4 @@
-"""A table of `path` and `label`, and optionally `patient`, `video`, `frame`, `fold`, `mask` and `section`."""
+"""A table of `path` and `label`, and optionally `patient`, `video`, `frame`, `fold`, `mask`, `section` and a box."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,9 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from wce_lightning.data.frames.images import entries, find_files, is_image
+from wce_lightning.data.sources.empty_frames import normal_where_empty
 from wce_lightning.data.sources.file_names import common_spellings, with_kvasir_ids
 from wce_lightning.data.sources.ids import id_key
-from wce_lightning.data.sources.manifest import label_cells
+from wce_lightning.data.sources.manifest import box_cells, label_cells
 from wce_lightning.data.sources.manifest.columns import Columns, bare
 from wce_lightning.data.sources.manifest.paths import Locator
 from wce_lightning.data.sources.manifest.sheets import Sheet, find_sheet, whole_numbers
@@ -39,13 +40,18 @@ def read_manifest(file: Path, columns: Mapping[str, str | None] | None = None, w
     The notes name the files that the manifest does not list: with `whole`, all those below its folder, and otherwise
     those in the folders that it draws on.
     """
-    manifest = open_manifest(file, columns)
+    return manifest_table(open_manifest(file, columns), whole)
+
+
+def manifest_table(manifest: Manifest, whole: bool, layout: str = "manifest") -> FrameTable:
+    """Find the frames of an open manifest, as `read_manifest` does."""
+    file = manifest.file
     locate = Locator(file.parent)
     rows = located(manifest, locate)
     nearby = locate.files if whole else _files_beside(file.parent, rows["path"])
     files = [name for name in nearby if name != file.name]
     rows = checked_rows(manifest, rows)
-    table = frame_table(file.parent, rows, "manifest", manifest.notes + locate.notes, files, roles=manifest.roles)
+    table = frame_table(file.parent, rows, layout, manifest.notes + locate.notes, files, roles=manifest.roles)
     return replace(table, mapped=manifest.mapped)
 
 
@@ -56,7 +62,11 @@ def open_manifest(file: Path, given: Mapping[str, str | None] | None = None, lab
     Each row's labels are in `labels`. The column `label` only marks the rows that have none and are known to be normal.
     """
     columns = Columns(given or {})
-    sheet = find_sheet(file, columns.is_header, _WANTED)
+    return manifest_of(file, find_sheet(file, columns.is_header, _WANTED), columns, labelled)
+
+
+def manifest_of(file: Path, sheet: Sheet, columns: Columns, labelled: bool = True) -> Manifest:
+    """Do what `open_manifest` does, for a sheet that is already read and has a column of paths."""
     keys = list(sheet.headers)
     found = columns.find(keys)
     notes: list[str] = []
@@ -87,6 +97,15 @@ def open_manifest(file: Path, given: Mapping[str, str | None] | None = None, lab
             raise InputError(
                 f"{file} has no header row with {_WANTED}. Its columns are {first_few(sheet.headers.values(), 20)}."
             )
+
+    box_columns = box_cells.find([key for key in other_keys if key not in mark_keys])
+    if box_columns and labelled:
+        rows["boxes"] = box_cells.read(file, sheet, box_columns, rows["labels"], notes)
+        if "label" in found:
+            has_no_box = (sheet.rows[box_columns.numbers] == "").all(axis=1)
+            normal = normal_where_empty(rows["labels"], rows["boxes"], has_no_box, notes)
+            rows["labels"] = [(name,) if name else own for name, own in zip(normal, rows["labels"], strict=True)]
+        other_keys = [key for key in other_keys if key not in box_columns.numbers + box_columns.size]
 
     roles, role_keys = _roles(sheet, rows, other_keys)
     unused = [sheet.headers[key] for key in other_keys if key not in mark_keys + role_keys] + sheet.skipped

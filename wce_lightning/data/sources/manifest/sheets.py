@@ -64,6 +64,17 @@ def header_of(file: Path, is_header: IsHeader) -> list[str]:
     return max((header.keys for header in headers.values()), key=len, default=[])
 
 
+def first_cells(file: Path, is_header: IsHeader, key: str) -> list[str]:
+    """Return the first cells of one column, without reading the whole table."""
+    readings = _first_rows(file)
+    cells = []
+    for name, header in _best_headers(readings, is_header).items():
+        if key in header.keys:
+            column = header.keys.index(key)
+            cells += [row[column].strip() for row in readings[name][header.position + 1 :] if column < len(row)]
+    return cells
+
+
 def find_sheet(file: Path, is_header: IsHeader, wanted: str) -> Sheet:
     """Return the file's one table whose header `is_header` accepts.
 

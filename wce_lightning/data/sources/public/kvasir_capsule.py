@@ -3,8 +3,10 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from wce_lightning.data.boxes import LabelledBox
 from wce_lightning.data.frames.images import entries, find_files
 from wce_lightning.data.sources.file_names import with_kvasir_ids
 from wce_lightning.data.sources.manifest.sheets import has_columns, read_sheet
@@ -13,6 +15,8 @@ from wce_lightning.errors import first_few
 from wce_lightning.vocabulary import role_by_name
 
 _COLUMNS = ("filename", "video_id", "finding_class")
+_CORNERS = ["x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"]
+_SIZE = (336, 336)  # of the frames on which the boxes were drawn; other sets hold them smaller
 
 
 def matches(root: Path) -> bool:
@@ -22,7 +26,7 @@ def matches(root: Path) -> bool:
 
 
 def read(root: Path) -> FrameTable:
-    """Read the frames with the labels of `metadata.csv`. The folders and the split files spell them otherwise."""
+    """Read the frames with the labels and boxes of `metadata.csv`. The folders and split files spell them otherwise."""
     content = entries(root)
     sheet = read_sheet(content["metadata.csv"], _COLUMNS)
     folder = content.get("labelled_images") or content.get("labeled_images")
@@ -35,12 +39,13 @@ def read(root: Path) -> FrameTable:
             "path": sheet["filename"].map(expected | on_disk),
             "label": sheet["finding_class"],
             "fold": sheet["filename"].map(folds).fillna(""),
+            "boxes": _boxes(sheet),
         }
     )
     rows = with_kvasir_ids(rows).assign(video=sheet["video_id"])
 
     notes = []
-    unused = [key for key in sheet if key not in (*_COLUMNS, "frame_number", "finding_category")]
+    unused = [key for key in sheet if key not in (*_COLUMNS, *_CORNERS, "frame_number", "finding_category")]
     if unused:
         notes.append(f"Not used in metadata.csv: {first_few(unused, 100)}.")
     unknown = [name for name in folds if name not in expected]
@@ -48,6 +53,17 @@ def read(root: Path) -> FrameTable:
         notes.append(f"{len(unknown):,} frames of the split files are not in metadata.csv: {first_few(unknown, 3)}.")
     strays = [image for name, image in on_disk.items() if name not in expected]
     return frame_table(root, rows, "Kvasir-Capsule", notes, strays, roles=_roles(sheet))
+
+
+def _boxes(sheet: pd.DataFrame) -> pd.Series:
+    """Return each row's box around its four corners, in a tuple that is empty for a row without them."""
+    numbers = sheet.reindex(columns=_CORNERS).apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    is_drawn = np.isfinite(numbers).all(1)
+    boxes = [
+        (LabelledBox.around(label, values.reshape(4, 2), _SIZE),) if drawn else ()
+        for label, values, drawn in zip(sheet["finding_class"].tolist(), numbers, is_drawn, strict=True)
+    ]
+    return pd.Series(boxes, sheet.index, object)
 
 
 def _expected_paths(sheet: pd.DataFrame) -> dict[str, str]:
