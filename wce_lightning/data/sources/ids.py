@@ -58,7 +58,7 @@ def with_ids_from_paths(table: FrameTable, turned_off: Collection[str] = ()) -> 
     if not has_split and "fold" not in turned_off:
         parts = {name: next(filter(None, map(part_named, chain)), "") for name, chain in chains.items()}
         frames = frames.assign(fold=folder.map(parts))
-    if (frames["source"] == "").all():
+    if (frames["source"] == "").all() and "source" not in turned_off:
         sources = {name: next(filter(_is_source, chain), "") for name, chain in chains.items()}
         frames = frames.assign(source=folder.map(sources))
     if not has_id.all() and "patient" not in turned_off:

@@ -49,6 +49,7 @@ SPELLINGS = {
     "fold": ["fold", "split", "foldid", "kfold", "cvfold", "splitindex", "datasplit", "subset", "partition", "set"],
     "mask": ["mask", "maskpath", "maskfile", "maskname", "maskfilename"],
     "section": ["section"],
+    "source": ["source", "datasource", "dataset", "hospital", "centre", "center", "clinic", "institution"],
 }
 
 

@@ -19,6 +19,7 @@ from wce_lightning.errors import InputError, first_few
 from wce_lightning.text import uncell
 
 REQUIRED = ("path", "label")
+_MOST_SOURCES = 50  # a column with more values names files or patients
 _WANTED = "the columns path, label. Add one above the first frame, or name yours with --data.columns"
 _CATEGORIES = {"anatomical-landmarks": "landmark", "quality-of-mucosal-views": "poor_view", "anatomy": "landmark"}
 
@@ -179,6 +180,8 @@ def _our_columns(file: Path, sheet: Sheet, found: dict[str, str], columns: Colum
             if found[name] == name or name in columns.given:
                 raise
             del rows[name]  # the header only looked like one of ours
+    if "source" in rows and "source" not in columns.given and rows["source"].nunique() > _MOST_SOURCES:
+        del rows["source"]
     pathless = rows["path"] == ""
     if pathless.any():
         raise InputError(f"{file}, row {pathless.idxmax()} has no path. Fill it in or delete the row.")
