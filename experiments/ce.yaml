@@ -11,5 +11,6 @@ model:
 data:
   image_size: 224
   batch_size: 32
+  source_balance: false  # as in the paper, each frame is drawn once an epoch
 trainer:
   max_epochs: 200

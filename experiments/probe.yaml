@@ -9,5 +9,6 @@ model:
       weight_decay: 0.0005
 data:
   batch_size: 32
+  source_balance: false  # as in the paper, each frame is drawn once an epoch
 trainer:
   max_epochs: 10

@@ -14,5 +14,6 @@ data:
   image_size: 224
   source_size: 512
   batch_size: 32
+  source_balance: false  # as in the paper, each frame is drawn once an epoch
 trainer:
   max_epochs: 200

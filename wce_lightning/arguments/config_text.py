@@ -9,7 +9,7 @@ from yaml import MappingNode, Node, ScalarNode
 
 MODE = "wce"  # jsonargparse's name for this reader
 # These settings hold names, of which YAML would read 010 as 8 and no as False.
-NAMES = ("label_map", "unseen", "roles", "columns")
+NAMES = ("label_map", "unseen", "roles", "columns", "sources")
 _TEXT, _NULL, _MERGE = (f"tag:yaml.org,2002:{kind}" for kind in ("str", "null", "merge"))
 
 

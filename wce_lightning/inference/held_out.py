@@ -14,15 +14,18 @@ from wce_lightning.data.frames.lookalikes import thumbnails
 from wce_lightning.data.labels.label_matrix import UNKNOWN
 from wce_lightning.data.labels.label_sets import LabelSets
 from wce_lightning.data.labels.labelled_frames import LabelledFrames
+from wce_lightning.data.labels.public_names import map_for_other_data
 from wce_lightning.data.sources import read_table
 from wce_lightning.data.sources.own_readers import read_as_trained
 from wce_lightning.data.splits.groups import find_groups, recorded_groups
+from wce_lightning.data.table import FrameTable
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.inference.origin import Origin
 from wce_lightning.inference.recordings import from_recordings, recordings_of
 from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.storage.private import is_pseudonym
 from wce_lightning.text import counted
+from wce_lightning.vocabulary import match_name
 
 Roots = str | Sequence[str] | None
 Renaming = Mapping[str, str | None] | None
@@ -83,11 +86,12 @@ class HeldOut:
     @property
     def unit(self) -> str:
         """What every group is, where the data says so: `patient`, `video`, or else `group`."""
-        if self.frames["group"].str.startswith("~").any():
-            return "group"
-        if (self.frames["patient"] == "").all():
-            return "video"
-        return "group" if self.frames["group"].str.startswith("video ").any() else "patient"
+        return _unit(self.frames)
+
+    @property
+    def source_units(self) -> dict[str, str]:
+        """The same for each source by its name. It is empty for data of one source."""
+        return {str(name): _unit(own) for name, own in self.frames.groupby("source_name") if name}
 
     def unmatched(self, classes: Classes) -> dict[str, int]:
         """Count the frames of each class or label that the model lacks."""
@@ -125,7 +129,8 @@ def own_data(model: TrainedModel, root: Roots = None, columns: Renaming = None) 
         raise InputError("A checkpoint holds no path, and this machine does not know its data. Give --data.root.")
     try:
         table = read_as_trained(settings, root, columns)
-        data = LabelledFrames.of(table, model.classes.several_labels, settings["label_map"], settings.get("roles"))
+        naming = (settings.get(name) for name in ("label_map", "roles", "sources"))
+        data = LabelledFrames.of(table, model.classes.several_labels, *naming)
         return data, _identified(data, model.origin)
     except InputError as error:
         if root:
@@ -209,8 +214,8 @@ def _own(
 def _other(
     model: TrainedModel, root: str | Sequence[str], label_map: Renaming, columns: Renaming, new_patients: bool
 ) -> HeldOut:
-    classes, origin = model.classes, model.origin
-    data = LabelledFrames.of(read_table(root, columns), classes.several_labels, label_map).spelled_as(classes)
+    origin = model.origin
+    data = _in_the_models_names(model, read_table(root, columns), label_map)
     frames = _identified(data, origin)
     recordings = {*origin.trained_recordings, *origin.validated_recordings}
     compared = not new_patients and recordings and recordings_of(frames)
@@ -231,6 +236,25 @@ def _other(
     of_known = "are of patients or videos that the model trained or validated on"
     other = other.without(other.frames["group"].isin(known_patients), of_known)
     return other.without(from_recordings(other.frames, recordings), of_known, _SAME_IDS) if compared else other
+
+
+def _unit(frames: pd.DataFrame) -> str:
+    if frames["group"].str.startswith("~").any():
+        return "group"
+    if (frames["patient"] == "").all():
+        return "video"
+    return "group" if frames["group"].str.startswith("video ").any() else "patient"
+
+
+def _in_the_models_names(model: TrainedModel, table: FrameTable, label_map: Renaming) -> LabelledFrames:
+    """Apply the user's map to other data, and the shipped one to the rest if the model learnt under that."""
+    given = dict(label_map or {})
+    shipped = map_for_other_data(model.origin.settings["label_map"] or {}, model.classes.names, table)
+    shipped = {old: new for old, new in shipped.items() if "*" not in given and match_name(old, given) is None}
+    if shipped:
+        changes = first_few((f"{old} as {new}" if new else f"{old} left out" for old, new in shipped.items()), 30)
+        table = replace(table, notes=(*table.notes, f"The classes are read as in the model's training: {changes}."))
+    return LabelledFrames.of(table, model.classes.several_labels, shipped | given).spelled_as(model.classes)
 
 
 def _identified(data: LabelledFrames, origin: Origin) -> pd.DataFrame:

@@ -102,14 +102,18 @@ class _Test:
             label=data.labels.present_texts(predictor.classes), fold="" if data.fold is None else str(data.fold)
         )
         about["digest"] = [frame_id(digest) for digest in about["digest"].tolist()]
+        about = about[["path", "label", "fold", "group", "digest"]]
+        if data.source_units:
+            about = about.assign(source=data.frames["source_name"])
         predictions = Predictions(
             classes=predictor.classes,
-            frames=about[["path", "label", "fold", "group", "digest"]].reset_index(drop=True),
+            frames=about.reset_index(drop=True),
             probabilities=outputs.probabilities.astype(float),
             marks=data.labels.marks(predictor.classes),
             calibration=predictor.calibration,
             other_roles=self.roles,
             unit=data.unit,
+            source_units=data.source_units,
         )
         provenance = Provenance(
             method=predictor.model.method,

@@ -53,6 +53,8 @@ class MultiLabelDataModule(FrameDataModule):
     def training_batches(self) -> TrainingBatches:
         """Return batches that thin the training frames."""
         thinning = self._thinning(self.rows["train"], self.balance)
+        if by_source := self._source_sides():
+            thinning = thinning.evened(by_source)
         return ThinnedBatches(**vars(super().training_batches()), thinning=thinning)
 
     def _completed(self, fold: Fold) -> Fold:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from wce_lightning.classes import Classes, by_class, require_few_classes
 from wce_lightning.data.labels.label_matrix import ABSENT, PRESENT, UNKNOWN
+from wce_lightning.data.labels.public_names import fitted_to
 from wce_lightning.data.table import FrameTable
 from wce_lightning.names import natural_key
 from wce_lightning.vocabulary import SECTIONS, means_no_lesion, plain_name, role_by_name
@@ -46,6 +47,12 @@ class LabelSets:
     def marks(self, classes: Classes) -> np.ndarray:
         """Return `[N, C]` of PRESENT, ABSENT and UNKNOWN."""
         return np.array([self._row(judged, classes) for judged in self.sets], np.int8)[self.kinds]
+
+    def lesion_marks(self, classes: Classes) -> np.ndarray:
+        """Return `[N]`: PRESENT for a frame with a lesion, ABSENT for one judged without, and else UNKNOWN."""
+        marks = np.array([self._row(judged, classes) for judged in self.sets])[:, classes.having("lesion")]
+        by_set = np.select([(marks == PRESENT).any(1), (marks == ABSENT).any(1)], [PRESENT, ABSENT], UNKNOWN)
+        return by_set.astype(np.int8)[self.kinds]
 
     def targets(self, classes: Classes) -> np.ndarray:
         """Return what a task learns: the marks of several labels, or the number of each frame's class, -1 if none."""
@@ -137,7 +144,7 @@ def all_labels(
 
 
 def _new_names(names: set[str], label_map: Mapping[str, str | None]) -> dict[str, str | None]:
-    wanted = by_class(label_map, {*names, "*"}, "data.label_map")
+    wanted = by_class(fitted_to(label_map, names), {*names, "*"}, "data.label_map")
     return {name: wanted.get(name, wanted.get("*", name)) for name in names}
 
 

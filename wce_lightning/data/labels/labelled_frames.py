@@ -3,25 +3,29 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Self
 
 from wce_lightning.classes import Classes, require_few_classes
 from wce_lightning.data.labels.label_sets import LabelSets, all_labels, one_class_each
+from wce_lightning.data.labels.public_names import OVERLAY, fitted_to, public_entries, public_map
 from wce_lightning.data.sources.cleaning import cleaned
 from wce_lightning.data.sources.combining import relabel
+from wce_lightning.data.splits.source_names import source_names
 from wce_lightning.data.table import FrameTable, several_labels_note
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.vocabulary import could_be_either, match_name, means_no_lesion
+from wce_lightning.vocabulary import could_be_either, match_name, means_no_lesion, plain_name
 
 
 @dataclass(frozen=True)
 class LabelledFrames:
-    """The frames of a data set after `data.label_map` and `data.roles`."""
+    """The frames of a data set after `data.label_map`, `data.roles` and `data.sources`."""
 
-    table: FrameTable  # whose `label` is a frame's class, or the list of its labels
+    table: FrameTable  # whose `label` is a frame's class, or the list of its labels; it also has `source_name`
     labels: LabelSets
     several_labels: bool
     listed: tuple[str, ...] = ()  # the names of `data.roles`, in the user's order
+    kept_apart: tuple[str, ...] = ()  # the classes that `data.label_map` maps to themselves
 
     @classmethod
     def of(
@@ -30,12 +34,15 @@ class LabelledFrames:
         several_labels: bool = False,
         label_map: Mapping[str, str | None] | None = None,
         roles: Mapping[str, str] | None = None,
+        sources: Mapping[str, str] | None = None,
     ) -> Self:
         """Apply the settings to a reader's table.
 
         With one class a frame, a class that the map drops takes its frames along. With several labels, they stay.
         """
         table = cleaned(table, named=[*(label_map or ()), *(roles or ())])
+        names, on_sources = source_names(table, sources)
+        table = replace(table, frames=table.frames.assign(source_name=names), notes=(*table.notes, *on_sources))
         if several_labels:
             labels = all_labels(table, label_map, roles)
             rarest_only = several_labels_note(0).removeprefix("0")
@@ -47,7 +54,8 @@ class LabelledFrames:
         if table.frames.empty:
             raise InputError(f"No labelled frames are left of the {table.layout}. Check the data and the label map.")
         require_few_classes(len(labels.roles))
-        return cls(table, labels, several_labels, tuple(roles or ()))
+        kept_apart = [old for old, new in (label_map or {}).items() if old == new and old not in public_map().values()]
+        return cls(table, labels, several_labels, tuple(roles or ()), tuple(kept_apart))
 
     def classes(self) -> Classes:
         """Return the outputs of a model of these frames."""
@@ -73,6 +81,29 @@ class LabelledFrames:
                 f"The class {first_few(unclear, 20)} could be normal frames or a lesion, and no other class is plainly "
                 f"the normal one. Name the normal class, as in --data.roles '{example}'. If there is none, give "
                 "each of these the role lesion."
+            )
+
+    def require_one_name_each(self) -> None:
+        """Refuse to train on two classes that mean the same and share no source, such as `N` and `Normal`."""
+        frames = self.table.frames
+        if self.several_labels or (frames["source_name"] == "").all():
+            return
+        sources = frames.groupby("label")["source_name"].unique().map(set)
+        public = fitted_to(public_entries(self.table), self.table.classes)
+        by_meaning: dict[str, list[str]] = {}
+        for name in self.table.classes:
+            if not match_name(name, self.kept_apart):
+                meaning = "normal" if means_no_lesion(name, self.labels.roles[name]) else public.get(name) or name
+                by_meaning.setdefault(plain_name(meaning), []).append(name)
+        pairs = [pair for names in by_meaning.values() for pair in combinations(names, 2)]
+        apart = [(first, second) for first, second in pairs if sources[first].isdisjoint(sources[second])]
+        if apart:
+            first, second = apart[0]
+            merging, keeping = (json.dumps({first: new}, ensure_ascii=False) for new in (second, first))
+            raise InputError(
+                f"The sources name the same thing differently ({first_few(map(' and '.join, apart))}), so a model "
+                f"would tell those classes apart by the camera. For public sets, add --config experiments/{OVERLAY}. "
+                f"Otherwise join them, as in --data.label_map '{merging}'. If they do differ, say so with '{keeping}'."
             )
 
     def spelled_as(self, classes: Classes) -> Self:

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from wce_lightning.data.sampling.batches import TrainingBatches
+from wce_lightning.data.sampling.weights import SourceSides
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class Thinning:
         strata = frames["stratum"].to_numpy()[order]
         stratum_weights = np.bincount(strata, weights)
         return cls(order, weights / stratum_weights[strata] ** balance)
+
+    def evened(self, by_source: SourceSides) -> "Thinning":
+        """Return weights under which all sources have the same share of lesions."""
+        by_row = np.empty(len(self.order))
+        by_row[self.order] = self.weights
+        return Thinning(self.order, by_source.evened(by_row)[self.order])
 
     def chances(self, count: int) -> np.ndarray:
         """Return each frame's chance to be in a sample of `count` frames, in `order`.

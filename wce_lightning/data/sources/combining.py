@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from wce_lightning.data.labels.public_names import fitted_to
 from wce_lightning.data.sources.cleaning import respelt
 from wce_lightning.data.sources.file_names import common_spellings
 from wce_lightning.data.sources.ids import id_key, patient_named
@@ -68,7 +69,7 @@ def relabel(table: FrameTable, label_map: Mapping[str, str | None]) -> FrameTabl
     """Rename classes, or drop those mapped to None. The key `*` stands for every class that is not named."""
     wanted = {
         match_name(str(old), table.classes) or str(old): None if new is None else str(new)
-        for old, new in label_map.items()
+        for old, new in fitted_to(label_map, table.classes).items()
     }
     notes = [*table.notes, *_absent_keys(table.classes, wanted)]
     new = {label: wanted.get(label, wanted.get("*", label)) for label in table.classes}

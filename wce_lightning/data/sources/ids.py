@@ -59,7 +59,7 @@ def with_ids_from_paths(table: FrameTable, turned_off: Collection[str] = ()) -> 
         parts = {name: next(filter(None, map(part_named, chain)), "") for name, chain in chains.items()}
         frames = frames.assign(fold=folder.map(parts))
     if (frames["source"] == "").all() and "source" not in turned_off:
-        sources = {name: next(filter(_is_source, chain), "") for name, chain in chains.items()}
+        sources = {name: next(filter(names_a_source, chain), "") for name, chain in chains.items()}
         frames = frames.assign(source=folder.map(sources))
     if not has_id.all() and "patient" not in turned_off:
         found = _patients(frames, folder, chains, fewest=_ENOUGH if table.layout == "manifest" else 3)
@@ -81,7 +81,8 @@ def _chains(folders: list[str]) -> dict[str, list[str]]:
     return {folder: own[shared:] for folder, own in zip(folders, parts, strict=True)}
 
 
-def _is_source(name: str) -> bool:
+def names_a_source(name: str) -> bool:
+    """Return whether a name is that of a public set, a camera or a hospital, such as `SEE-AI` or `site 2`."""
     return bool(_SOURCE.fullmatch(" ".join(words_of(name)))) and not patient_named(name)
 
 
@@ -112,7 +113,8 @@ def _candidates(chain: list[str], classes: set[str], sources: set[str]) -> list[
     names = []
     for name in chain:
         words = " ".join(words_of(name))
-        if words in classes or name in sources or part_named(name) or _is_source(name) or _CONTAINER.fullmatch(words):
+        is_source = name in sources or names_a_source(name)
+        if words in classes or is_source or part_named(name) or _CONTAINER.fullmatch(words):
             continue
         rest = words
         for label in sorted(classes, key=len, reverse=True):

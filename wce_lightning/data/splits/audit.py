@@ -16,6 +16,7 @@ from wce_lightning.data.splits.division import divide
 from wce_lightning.data.splits.groups import beyond_search, file_numbers, find_groups, recorded_groups
 from wce_lightning.data.splits.leakage import find_leakage
 from wce_lightning.data.splits.plan import SplitPlan, fold_numbers
+from wce_lightning.data.splits.source_names import source_names
 from wce_lightning.data.table import FrameTable
 from wce_lightning.errors import InputError
 from wce_lightning.names import natural_key
@@ -42,12 +43,12 @@ class _Inspection:
 
 def audit_frames(table: FrameTable, plan: SplitPlan) -> Audit:
     """Split the frames as `plan` says, and look for leaks, conflicting labels, shortcuts and broken files."""
-    beyond_search(table.frames, needs_groups=plan.kind in ("auto", "grouped"))
+    beyond_search(table.frames, needs_groups=plan.keeps_groups)
     inspection = _inspect_all(table.frames)
     thumbs = inspection.thumbs
     search = None if thumbs is None else Search(thumbs)
 
-    frames = table.frames.assign(size=inspection.sizes)
+    frames = table.frames.assign(size=inspection.sizes, source_name=source_names(table)[0])
     groups = find_groups(frames, None if thumbs is None else thumbs.__getitem__, search)
     division = divide(frames, groups, plan, search.pairs if search else lambda parts: None)
     parts = division.folds

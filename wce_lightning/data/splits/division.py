@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from wce_lightning.data.splits.across_sources import can_spare
 from wce_lightning.data.splits.groups import Groups, by_chance
 from wce_lightning.data.splits.leakage import find_leakage
 from wce_lightning.data.splits.plan import SplitPlan, assign_folds, official_folds
@@ -25,7 +26,7 @@ class Division:
 
     @property
     def kind(self) -> str:
-        """The kind of split that was made: `grouped`, `official` or `random`."""
+        """The kind of split that was made: `grouped`, `official`, `random` or `source`."""
         return "official" if self.plan.kind == "auto" else self.plan.kind
 
 
@@ -52,7 +53,7 @@ def divide(frames: pd.DataFrame, groups: Groups, plan: SplitPlan, pairs_across: 
     if leakage.leaks:
         fault = f"The data's own split leaks ({leakage.causes})"
         revealing = _revealing(frames, folds == "1", groups, pairs) & (sides == "train")
-        if not _has_one_test_set(frames["fold"]) or not _can_spare(frames["label"], sides == "train", revealing):
+        if not _has_one_test_set(frames["fold"]) or not can_spare(frames["label"], sides == "train", revealing):
             return _fresh(frames, groups, grouped, f"{fault}, so a grouped split is made instead.")
         folds = np.where(revealing, "", folds)
         notes = [f"{fault}, so the {revealing.sum():,} training frames that give its test frames away are left out."]
@@ -112,12 +113,6 @@ def _revealing(frames: pd.DataFrame, tested: np.ndarray, groups: Groups, pairs: 
         links = pairs[~by_chance(frames, pairs)][["first", "second"]].to_numpy(int)
         found[links[tested[links].any(axis=1)].ravel()] = True
     return np.asarray(found)
-
-
-def _can_spare(labels: pd.Series, training: np.ndarray, revealing: np.ndarray) -> bool:
-    """Return whether training keeps half of its frames, and all of its classes, without the `revealing` ones."""
-    rest = training & ~revealing
-    return bool(2 * rest.sum() >= training.sum()) and set(labels[rest]) == set(labels[training])
 
 
 def _on_official_split(frames: pd.DataFrame, folds: np.ndarray, plan: SplitPlan) -> list[str]:

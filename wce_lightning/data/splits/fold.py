@@ -17,11 +17,12 @@ from wce_lightning.data.frames.lookalikes import MAX_FRAMES, find_lookalikes, th
 from wce_lightning.data.labels.label_matrix import PRESENT, UNKNOWN, rarest
 from wce_lightning.data.labels.label_sets import LabelSets
 from wce_lightning.data.labels.labelled_frames import LabelledFrames
+from wce_lightning.data.splits.across_sources import hold_source_out, on_holding_sources_out, one_sided
 from wce_lightning.data.splits.division import divide, on_test_frames
 from wce_lightning.data.splits.groups import Groups, beyond_search, find_groups
 from wce_lightning.data.splits.kept_split import KeptSplit, OriginOf
 from wce_lightning.data.splits.leakage import Leakage, find_leakage
-from wce_lightning.data.splits.plan import SplitPlan, assign_roles, fold_numbers
+from wce_lightning.data.splits.plan import SplitPlan, assign_roles, fold_numbers, require_fold
 from wce_lightning.data.table import ROLES
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import natural_key
@@ -152,13 +153,18 @@ def make_fold(
     strata, label_notes = _strata(data, classes)
     unseen = [match_name(name, classes.names) or name for name in unseen]
     _require_two_classes(strata, unseen)
-    too_many = beyond_search(table.frames, needs_groups=plan.kind in ("auto", "grouped") and not keep)
+    too_many = beyond_search(table.frames, needs_groups=plan.keeps_groups and not keep)
     known_by_name = classes.several_labels and len(strata) > MAX_FRAMES
     frames = with_identity(table.frames, by_content=not known_by_name).assign(stratum=strata)
     by_stratum = frames.assign(label=strata)
 
     def thumbs(rows: np.ndarray | slice = slice(None)) -> Pixels:
         return thumbnails(frames["file"].iloc[rows].tolist(), cache_gb)
+
+    def one_sided_among(learning: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        if (frames["source_name"] == "").all():
+            return np.zeros(len(frames), bool), []
+        return one_sided(frames, data.labels.lesion_marks(classes), learning & ~pd.Index(strata).isin(unseen))
 
     groups = find_groups(by_stratum, None if too_many else thumbs)
     if keep:
@@ -167,6 +173,8 @@ def make_fold(
         how = "kept from an earlier run"
         roles, notes = kept.roles(frames, groups.names, thumbs, origin_of)
         notes += on_test_frames(frames, roles)
+        barred, warnings = one_sided_among(roles == "train")
+        roles = np.where(barred, "", roles)
         plan = replace(plan, kind="grouped") if plan.kind == "auto" else plan
     else:
         division = divide(by_stratum, groups, plan, lambda parts: _pairs_across(frames, parts, cache_gb))
@@ -174,14 +182,30 @@ def make_fold(
         numbers = fold_numbers(division.folds)
         number = numbers[0] if number is None else number
         how = f"grouped by {groups.basis}" if division.kind == "grouped" else division.kind
-        roles = assign_roles(strata, division.folds, number, groups, plan)
+        folds = division.folds
+        require_fold(folds, number, plan)
+        if plan.kind == "source" and plan.test_fraction != 0:
+            how = "by source"
+            folds, on_sources = hold_source_out(frames, folds, number, groups.names)
+            notes += on_sources
+            if plan.test_fraction:
+                notes.append("data.test_fraction is not used: each source is a fold.")
+        else:
+            notes += on_holding_sources_out(frames["source_name"])
+        barred, warnings = one_sided_among(~np.isin(folds, ("", "val", str(number))))
+        roles = assign_roles(strata, np.where(barred, "", folds), number, groups, plan)
+    notes += warnings
 
     hidden = pd.Index(strata).isin(unseen) & np.isin(roles, ("train", "val"))
     if hidden.any():
         roles = np.where(hidden, "", roles)
         notes.append(f"{hidden.sum():,} frames of {first_few(unseen)} are kept out of training and validation.")
     if not classes.several_labels:
-        classes = classes.only(set(strata[roles != ""]) - set(unseen))
+        # A source that is held out stands for the next hospital, whose own classes a model has no output for.
+        learnt = np.isin(roles, ("train", "val")) if plan.kind == "source" else roles != ""
+        classes = classes.only(set(strata[learnt]) - set(unseen))
+        if new := sorted(set(strata[roles == "test"]) - set(classes) - set(unseen), key=natural_key):
+            notes.append(f"Only the held-out source has {first_few(new, 20)}, which will count as lesion or normal.")
     fold = Fold(
         frames=frames.assign(group=groups.names, role=roles),
         labels=data.labels,

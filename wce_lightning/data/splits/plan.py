@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold
 
+from wce_lightning.data.splits.across_sources import source_folds
 from wce_lightning.data.splits.groups import Groups
 from wce_lightning.data.splits.validation_groups import cover_classes
 from wce_lightning.errors import InputError, first_few
 
-SplitKind = Literal["auto", "grouped", "official", "random"]
+SplitKind = Literal["auto", "grouped", "official", "random", "source"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class SplitPlan:
         if self.test_fraction is not None and not 0 <= self.test_fraction < 1:
             raise InputError(f"data.test_fraction is {self.test_fraction}. Use a share from 0 to below 1.")
 
+    @property
+    def keeps_groups(self) -> bool:
+        """Whether this kind of split keeps inferred groups whole too."""
+        return self.kind in ("auto", "grouped", "source")
+
 
 def assign_folds(frames: pd.DataFrame, groups: Groups, plan: SplitPlan) -> np.ndarray:
     """Return for each frame, as text, the fold that tests it, `train` or `val` if none does, or "".
@@ -47,6 +53,8 @@ def assign_folds(frames: pd.DataFrame, groups: Groups, plan: SplitPlan) -> np.nd
     folds = np.full(len(frames), "", object)
     if plan.test_fraction == 0:
         folds[free] = np.where((frames["fold"][free] == "val") & (plan.kind == "official"), "val", "train")
+    elif plan.kind == "source":
+        folds[free] = source_folds(frames["source_name"][free])
     else:
         by_group = plan.kind != "random" and groups.basis != "frame"
         names = groups.names[free] if by_group else None
@@ -72,8 +80,8 @@ def fold_numbers(folds: np.ndarray) -> list[int]:
     return sorted(int(fold) for fold in pd.unique(folds) if fold.isdecimal()) or [1]
 
 
-def assign_roles(labels: np.ndarray, folds: np.ndarray, fold: int, groups: Groups, plan: SplitPlan) -> np.ndarray:
-    """Return each frame's role in one fold. Validation frames are taken from the training frames."""
+def require_fold(folds: np.ndarray, fold: int, plan: SplitPlan) -> None:
+    """Refuse the number of a fold that the split does not have."""
     if fold not in fold_numbers(folds):
         kind = "data's own" if plan.kind == "auto" else plan.kind
         other_way = ", or give --data.split grouped" if plan.kind == "auto" else ""
@@ -81,13 +89,18 @@ def assign_roles(labels: np.ndarray, folds: np.ndarray, fold: int, groups: Group
             f"The {kind} split has no fold {fold}. "
             f"Set --data.fold to one of {first_few(fold_numbers(folds), 20)}{other_way}."
         )
+
+
+def assign_roles(labels: np.ndarray, folds: np.ndarray, fold: int, groups: Groups, plan: SplitPlan) -> np.ndarray:
+    """Return each frame's role in one fold. Validation frames are taken from the training frames."""
+    require_fold(folds, fold, plan)
     validates = (folds == "val") & (plan.val_fraction > 0)
     roles = np.select([folds == str(fold), validates, folds != ""], ["test", "val", "train"], "")
     training = np.flatnonzero(roles == "train")
     if len(training) < 2:
         raise InputError(f"Fold {fold} of the {plan.kind} split leaves {len(training)} frames to train on. Add data.")
     if plan.val_fraction and "val" not in roles:
-        by_group = (groups.recorded or plan.kind in ("auto", "grouped")) and len(set(groups.names[training])) > 1
+        by_group = (groups.recorded or plan.keeps_groups) and len(set(groups.names[training])) > 1
         names = groups.names[training] if by_group else None
         held = _hold_out(labels[training], names, plan.val_fraction, plan.seed)
         if names is not None:

@@ -41,6 +41,24 @@ def detection_scores(predictions: Predictions) -> tuple[Values, Values]:
     return scores, intervals
 
 
+def lesion_scores(frames: pd.DataFrame, unit: str) -> tuple[Values, Values]:
+    """Return AUROC, sensitivity and specificity of some rows of `Predictions.lesions`, and their intervals.
+
+    `by_recording` has the same three, unless the groups were inferred.
+    """
+    lesion, score, flagged, kind = (frames[name].to_numpy() for name in ("lesion", "score", "flagged", "kind"))
+    groups = pd.factorize(frames["group"])[0]
+    scores: Values = {"by_recording": None}
+    intervals: Values = {"by_recording": None}
+    scores["lesion_auroc"], intervals["lesion_auroc"] = auroc_with_interval(score, lesion, groups)
+    rates, ends = _rates(flagged, lesion, groups)
+    for name in ("sensitivity", "specificity"):
+        scores[name], intervals[name] = rates[name], ends[name]
+    if unit != "group" and len(frames):
+        scores["by_recording"], intervals["by_recording"] = scores_by_recording(score, flagged, lesion, kind, groups)
+    return scores, intervals
+
+
 def patient_scores(frames: pd.DataFrame) -> tuple[Values, Values]:
     """Return the two rates over patients, and their exact intervals.
 
@@ -65,7 +83,7 @@ def _thresholds(predictions: Predictions) -> Values:
         "target": model.sensitivity if curve else None,
         "threshold": model.threshold,
         "thresholds": {fold: one.threshold for fold, one in deciders.items()},
-        "source": curve.source if curve else None,
+        "source": next((one.curve.source for one in deciders.values() if one.curve), curve.source) if curve else None,
         "caution": next((one.caution for one in deciders.values() if one.caution), None),
     }
 

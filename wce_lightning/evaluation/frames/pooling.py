@@ -33,7 +33,12 @@ def pool_folds(folds: Mapping[int, Scores], missing: Sequence[int]) -> Scores:
         label_thresholds={fold: one.label_thresholds for fold, one in deciders.items()},
         other_roles={name: role for part in parts for name, role in part.roles.items()},
         unit=units.pop() if len(units) == 1 else "group",
+        source_units=_source_units(parts),
     )
+    if predictions.holds_sources_out:
+        # The other folds' models trained on this fold's source, and their scores are of other cameras. What a new
+        # hospital gets is the threshold that the model brings along.
+        predictions = replace(predictions, curves={fold: one.curve for fold, one in deciders.items()})
     if len(parts) > 1:
         predictions = predictions.calibrated_out_of_fold()
 
@@ -111,6 +116,15 @@ def repeats(finished: Mapping[int, Scores], missing: Sequence[int]) -> Repeats:
     return Repeats(list(finished), list(missing), spread)
 
 
+def _source_units(parts: Sequence[Predictions]) -> dict[str, str]:
+    """A source's groups are patients or videos only if they are so in every fold."""
+    units: dict[str, str] = {}
+    for part in parts:
+        for name, unit in part.source_units.items():
+            units[name] = unit if units.get(name, unit) == unit else "group"
+    return units
+
+
 def _with_classes(part: Predictions, classes: Classes) -> Predictions:
     """A fold whose training frames lack a class gives it the probability 0."""
     if part.classes.names == classes.names:
@@ -134,6 +148,7 @@ def _mean_predictions(members: Mapping[str, Predictions]) -> Predictions:
     first = aligned[0]
     frames = first.frames.assign(disagreement=each.std(0).max(1))
     mean = Predictions(classes, frames, each.mean(0), first.marks, Calibration(), other_roles=roles, unit=first.unit)
+    mean = replace(mean, source_units=first.source_units)
     if len(mean.folds) == 1:  # there are no other frames to choose a threshold on
         return mean
     # No validation frames were scored by this mean, so each fold takes its calibration from the other folds.

@@ -16,12 +16,13 @@ from wce_lightning.evaluation.calibrating import OUT_OF_FOLD, fit_calibration, f
 from wce_lightning.evaluation.frames.prediction_table import prediction_table, probability_column
 from wce_lightning.evaluation.frames.reliability import with_temperature
 from wce_lightning.names import natural_key
+from wce_lightning.operating_point import OperatingCurve
 from wce_lightning.storage.files import write_csv
 from wce_lightning.storage.run_folder import PREDICTIONS, UNMATCHED
 from wce_lightning.text import as_cells, from_cells
 from wce_lightning.vocabulary import role_by_name
 
-_ABOUT = ("path", "label", "fold", "group", "digest", "disagreement")
+_ABOUT = ("path", "label", "fold", "group", "digest", "source", "disagreement")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Predictions:
     """
 
     classes: Classes
-    frames: pd.DataFrame  # `path`, `label`, `fold`, `group` and, where it is known, `digest`, all as text
+    frames: pd.DataFrame  # `path`, `label`, `fold`, `group` and, where known, `digest` and `source`, all as text
     probabilities: np.ndarray  # [N, C]
     marks: np.ndarray  # [N, C], the true labels
     calibration: Calibration = field(default_factory=Calibration)  # of the model, for new frames
@@ -41,6 +42,8 @@ class Predictions:
     label_thresholds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # likewise
     other_roles: Mapping[str, str] = field(default_factory=dict)  # of labels that are not among the classes
     unit: str = "group"  # what a group is: `patient`, `video`, or `group` where some were inferred
+    source_units: Mapping[str, str] = field(default_factory=dict)  # likewise, within each source
+    curves: Mapping[str, OperatingCurve | None] = field(default_factory=dict)  # by fold, where each keeps its own
 
     @classmethod
     def read(cls, files: Sequence[Path], classes: Classes) -> Self:
@@ -51,7 +54,7 @@ class Predictions:
         kinds = dict.fromkeys([*_ABOUT, *probabilities], str) | dict.fromkeys(marks, np.int8)
         parts = [pd.read_csv(file, dtype=kinds, keep_default_na=False) for file in files]
         table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
-        about = table[["path", "label", "fold", "group", *table.columns.intersection(["digest", "disagreement"])]]
+        about = table[[name for name in _ABOUT if name in table]]
         about = from_cells(about)
         truth = table[marks].to_numpy() if marks else one_hot_marks(about["label"], classes.names)
         return cls(classes, about, table[probabilities].to_numpy(object).astype(float), truth)
@@ -97,6 +100,14 @@ class Predictions:
         return {fold: (self.frames["fold"] == fold).to_numpy() for fold in self.frames["fold"].unique()}
 
     @cached_property
+    def holds_sources_out(self) -> bool:
+        """Whether there are several folds, and each is one whole source."""
+        if "source" not in self.frames or len(self.folds) < 2:
+            return False
+        pairs = self.frames[["fold", "source"]].drop_duplicates()
+        return bool(pairs["fold"].is_unique and pairs["source"].is_unique)
+
+    @cached_property
     def group_numbers(self) -> dict[str, int]:
         """The number that stands for each group in a report: its place among the sorted names."""
         return {name: number for number, name in enumerate(sorted(self.frames["group"].unique(), key=natural_key), 1)}
@@ -124,8 +135,8 @@ class Predictions:
         """The calibration that decides each fold's frames. Those frames never chose any part of it."""
         found = {}
         for fold, rows in self.folds.items():
-            curve = self.calibration.curve
-            if len(self.folds) > 1:  # the other folds have far more lesions than this fold's validation frames
+            curve = self.curves.get(fold, self.calibration.curve)
+            if len(self.folds) > 1 and fold not in self.curves:  # they have far more lesions than its validation
                 others = ~rows
                 groups = self.frames["group"].to_numpy()[others]
                 curve = fit_curve(self.classes, self.marks[others], self.probabilities[others], groups, OUT_OF_FOLD)

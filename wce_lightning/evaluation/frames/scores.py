@@ -12,6 +12,7 @@ from wce_lightning.errors import InputError, first_few
 from wce_lightning.evaluation.frames.metrics import BY_CLASS, metric_key
 from wce_lightning.evaluation.frames.predictions import Predictions
 from wce_lightning.evaluation.frames.scoring import headline, score
+from wce_lightning.operating_point import OperatingCurve
 from wce_lightning.storage.files import read_json, write_json
 from wce_lightning.storage.migrations import FORMAT
 from wce_lightning.storage.migrations.scores import migrated_scores
@@ -69,6 +70,8 @@ class Scores:
                 label_thresholds=stored["thresholds"],
                 other_roles=stored["roles"],
                 unit=stored["unit"],
+                source_units={name: one["unit"] for name, one in stored.get("by_source", {}).items()},
+                curves={fold: one and OperatingCurve(**one) for fold, one in stored.get("fold_curves", {}).items()},
             )
             provenance = Provenance(**{one.name: stored[one.name] for one in fields(Provenance)})
             repeats = [_repeats(stored, kind) for kind in ("folds", "seeds")]
@@ -119,6 +122,8 @@ class Scores:
             "operating": calibration["curve"],
             "model_calibration": calibration,
         }
+        if curves := self.predictions.curves:
+            content["fold_curves"] = {fold: curve and asdict(curve) for fold, curve in curves.items()}
         for kind, repeats in (("folds", self.folds), ("seeds", self.seeds)):
             if repeats:
                 content |= {kind: repeats.finished, f"missing_{kind}": repeats.missing, f"over_{kind}": repeats.spread}

@@ -10,6 +10,7 @@ from sklearn.metrics import confusion_matrix
 from wce_lightning.calibration import DEFAULT_THRESHOLD
 from wce_lightning.classes import Classes
 from wce_lightning.data.labels.label_matrix import PRESENT, UNKNOWN
+from wce_lightning.evaluation.frames.by_source import source_scores
 from wce_lightning.evaluation.frames.detection import detection_scores
 from wce_lightning.evaluation.frames.label_intervals import label_intervals
 from wce_lightning.evaluation.frames.metrics import BY_CLASS, computed, defined, metric_collection, summary_scores
@@ -40,6 +41,7 @@ def score(predictions: Predictions) -> Values:
         "counts": count_frames(predictions, predictions.frames),
         "flagged": {} if flagged is None else flagged.to_dict(),
         "by_group": _by_group(predictions),
+        "by_source": source_scores(predictions),
     }
 
 

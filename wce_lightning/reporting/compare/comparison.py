@@ -16,7 +16,7 @@ from wce_lightning.reporting.compare.differences import difference_table, paired
 from wce_lightning.reporting.pages import write_page
 from wce_lightning.reporting.plots import figures
 from wce_lightning.reporting.plots.tsne import model_map, pixel_map
-from wce_lightning.reporting.run.score_tables import by_recording_text, shot_table
+from wce_lightning.reporting.run.score_tables import by_recording_text, shot_table, source_table
 from wce_lightning.reporting.tables import Table, interval, number, spread
 from wce_lightning.storage.files import read_json, write_csv, write_text
 from wce_lightning.storage.owned_files import OwnedFiles
@@ -70,6 +70,8 @@ def write_comparison(results: Sequence[Results], out: Path, quoted: bool = False
         tables.insert(1, _lesions_by_recording(runs))
     if any(run.metrics["most_probable_class"] for run in results):
         tables.insert(1, _lesions(runs))
+    if by_source := _by_source(runs):
+        tables.append(by_source)
     if differences:
         tables.append(difference_table(runs, differences))
     if shots := {name: read_json(file) for name, run in runs.items() if (file := run.folder / "fewshot.json").exists()}:
@@ -115,6 +117,15 @@ def _lesion_cells(run: Results, intervals: Mapping[str, Interval], suffix: str =
         seeds = run.metrics.get("over_seeds", {}).get(key)
         cells += [spread(seeds) if seeds else number(headline(run.metrics)[key]), interval(intervals.get(name))]
     return cells
+
+
+def _by_source(runs: Mapping[str, Results]) -> Table | None:
+    each = {name: source_table(run.scores) for name, run in runs.items() if run.scores.classes.tells_lesions}
+    tables = {name: table for name, table in each.items() if table}
+    if not tables:
+        return None
+    rows = [[f"{name}: {source}", *cells] for name, table in tables.items() for source, *cells in table.rows]
+    return Table("The test frames of each source.", next(iter(tables.values())).header, rows)
 
 
 def _scores(runs: Mapping[str, Results], quoted: bool) -> Table:

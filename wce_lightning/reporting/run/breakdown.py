@@ -90,8 +90,12 @@ def fold_table(scores: Scores, splits: list[pd.DataFrame]) -> Table | None:
         return None
     columns = {title: scores.folds.spread.get(key, {}).get("values", ()) for key, title in _BY_FOLD.items()}
     columns = {title: values for title, values in columns.items() if any(value is not None for value in values)}
+    names = {fold: fold for fold in scores.predictions.folds}
+    if scores.predictions.holds_sources_out:
+        pairs = scores.predictions.frames[["fold", "source"]].drop_duplicates()
+        names = {fold: f"{fold} ({source})" for fold, source in pairs.itertuples(index=False)}
     rows = [
-        [str(fold), *map(_count, count_by(split, "role", [*_PARTS, "test"]).values()), *map(number, values)]
+        [names[str(fold)], *map(_count, count_by(split, "role", [*_PARTS, "test"]).values()), *map(number, values)]
         for fold, split, *values in zip(scores.folds.finished, splits, *columns.values(), strict=True)
     ]
     caption = "Each fold's model."

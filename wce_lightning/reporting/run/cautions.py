@@ -11,12 +11,29 @@ _FEW_FOR_A_CLASS = 5  # groups
 def cautions(scores: Scores) -> list[str]:
     """Return a sentence for each thing that limits what these scores mean."""
     return [
+        *_held_out_sources(scores),
         *_unmatched(scores),
         *scores.provenance.notes,
         *_absent_classes(scores),
         *_threshold(scores),
         *_few_groups(scores),
     ]
+
+
+def _held_out_sources(scores: Scores) -> list[str]:
+    if not scores.predictions.holds_sources_out:
+        return []
+    lines = [
+        "Each source was scored by another model, so read the row of each. Pooled scores favour the largest source, "
+        "the pooled AUROC ranks one camera's frames against another's, and no interval covers a further hospital."
+    ]
+    unlearnt = [f"{name} ({counted(count, 'frame')})" for name, count in scores.provenance.unmatched.items()]
+    if unlearnt:
+        lines.append(
+            f"No other source had {first_few(unlearnt, 20)} to learn from. Those frames count towards lesion or "
+            "normal as usual, and as mistakes among the classes."
+        )
+    return lines
 
 
 def _unmatched(scores: Scores) -> list[str]:

@@ -49,6 +49,7 @@ def write_report(results: Results, out: Path, with_frames: bool = True) -> None:
         rule=score_tables.threshold_text(metrics["operating_point"]),
         cautions=cautions(scores),
         lesions=score_tables.lesion_table(scores),
+        sources=score_tables.source_table(scores),
         tables=[score_tables.score_table(scores), *score_tables.class_tables(scores), _other_measures(scores)],
         counts=breakdown.counts_table(scores, splits),
         folds=breakdown.fold_table(scores, splits),

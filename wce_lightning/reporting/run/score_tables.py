@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wce_lightning.classes import Classes
+from wce_lightning.evaluation.calibrating import VALIDATION
 from wce_lightning.evaluation.frames.metrics import summary_scores
 from wce_lightning.evaluation.frames.scores import Scores
 from wce_lightning.reporting.run.cautions import cautions
@@ -41,6 +42,8 @@ def summary_text(scores: Scores) -> str:
         parts = [f"{scores.split}: no class is one of the model's."]
     if lesions := lesion_table(scores):
         parts += [lesions.caption, lesions.text()]
+    if sources := source_table(scores):
+        parts += [sources.caption, sources.text()]
     return "\n\n".join([*parts, "\n".join([*cautions(scores), scores.provenance.verdict])])
 
 
@@ -86,6 +89,29 @@ def lesion_table(scores: Scores) -> Table | None:
     return _with_spreads(caption, "Lesion or normal", rows, scores)
 
 
+def source_table(scores: Scores) -> Table | None:
+    """Return a row for each source, and a second by video or by patient where those are known. None for one source."""
+    sources = scores.metrics["by_source"]
+    if not sources:
+        return None
+    keys = ("lesion_auroc", "sensitivity", "specificity") if scores.classes.tells_lesions else ()
+
+    def cells(values: Mapping[str, Any], intervals: Mapping[str, Any]) -> list[str]:
+        return [cell for key in keys for cell in (number(values[key]), interval(intervals[key]))]
+
+    rows = []
+    for name, one in sources.items():
+        rows.append([name, f"{one['frames']:,}", *cells(one, one["intervals"]), number(one["accuracy"])])
+        if one["by_recording"]:
+            by_recording = cells(one["by_recording"], one["intervals"]["by_recording"])
+            rows.append([f"{name}, by {one['unit']}", counted(one["groups"], one["unit"]), *by_recording, ""])
+    caption = "The test frames of each source."
+    if scores.predictions.holds_sources_out:
+        caption = "Each source, scored by the model that never saw it."
+    titles = [title for key in keys for title in (BY_RECORDING[key], "95% interval")]
+    return Table(f"{caption} Accuracy is that of the classes.", ["Source", "Frames", *titles, "Accuracy"], rows)
+
+
 def by_recording_text(unit: str) -> str:
     """Say what a score by video or by patient is."""
     return f"By {unit}, each {unit}'s normal frames, and each of its lesion classes, weigh the same."
@@ -117,8 +143,9 @@ def threshold_text(point: Mapping[str, Any] | None) -> str:
     aim, used = f"for sensitivity {point['target']:g}", point["thresholds"].values()
     if len(used) == 1:
         return f"{flagged}, chosen on {point['source']} {aim}."
+    chosen_on = "its own validation frames" if point["source"] == VALIDATION else "the other folds"
     return (
-        f"Each fold's threshold on the lesion score was chosen on the other folds {aim}, and lies between "
+        f"Each fold's threshold on the lesion score was chosen on {chosen_on} {aim}, and lies between "
         f"{min(used):.3g} and {max(used):.3g}. For new frames it is {point['threshold']:.3g}."
     )
 

@@ -117,6 +117,8 @@ _DATA = {
     "keep_split": None,
     "on_device": None,
     "video_balance": 0.0,
+    "source_balance": False,
+    "sources": {"*": "all"},
 }
 DATA_MODULES: dict[str, dict[str, Any]] = {
     "FrameDataModule": _DATA,

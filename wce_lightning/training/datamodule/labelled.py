@@ -15,9 +15,10 @@ from wce_lightning.data.augmentation import Augmentation, Augmenter
 from wce_lightning.data.frames.cache import DEFAULT_GB, FrameCache
 from wce_lightning.data.frames.identity import frame_id
 from wce_lightning.data.frames.images import MAX_SIDE
+from wce_lightning.data.labels.label_matrix import UNKNOWN
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.data.sampling.batches import TrainingBatches
-from wce_lightning.data.sampling.weights import draw_weights
+from wce_lightning.data.sampling.weights import SourceSides, draw_weights
 from wce_lightning.data.splits.plan import SplitKind, SplitPlan
 from wce_lightning.errors import InputError
 from wce_lightning.storage.private import with_paths
@@ -45,7 +46,8 @@ class FrameDataModule(SplitFrames):
     Args:
         root: A folder or manifest, or a list of them to join.
         split: `grouped` keeps each patient, video or look-alike cluster on one side. `auto` takes the data's own split
-            unless it leaks, and else `grouped`. The data's own test frames are never trained on.
+            unless it leaks, and else `grouped`. `source` holds out each data set or hospital in turn. The data's own
+            test frames are never trained on.
         fold: The fold to hold out for testing. By default, the lowest.
         folds: How many folds a grouped or random split makes.
         test_fraction: Make one test set of this share instead of folds. 0 keeps none, for a final model.
@@ -61,12 +63,14 @@ class FrameDataModule(SplitFrames):
         augmentation: Random changes to training frames.
         balance: From 0, which draws classes as often as they occur, to 1, which draws them equally.
         video_balance: The same for the patients or videos within a class, so that one long video cannot rule it.
+        source_balance: Draw the same share of lesions from each source, so that the camera says nothing about them.
         frames_per_class: Fill each batch with classes of this many frames. It overrides `balance`.
         views_per_epoch: End an epoch after this many passes through a backbone. SA + DSCL makes six a frame.
         num_workers: Loader processes for each device. By default none on a CPU, and the spare cores for a GPU.
         cache_gb: Most that the folder of decoded frames may hold. 0 decodes at each use.
         columns: The headers of a manifest's columns, such as `patient: Subject No`.
         roles: What classes mean: `normal`, `lesion`, `landmark`, `section` or `poor_view`.
+        sources: Renames sources. Those that share a camera take one name. `*` stands for all others.
         keep_split: An earlier run whose validation and test frames stay as they were. New frames go to training.
         on_device: Keep the training frames on the device and augment them there. By default, on a GPU if they fit.
     """
@@ -98,6 +102,8 @@ class FrameDataModule(SplitFrames):
         keep_split: str | None = None,
         on_device: bool | None = None,
         video_balance: float = 0.0,
+        source_balance: bool = True,
+        sources: dict[str, str] | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(arguments_of(self), logger=False)
@@ -117,6 +123,7 @@ class FrameDataModule(SplitFrames):
         self.columns = columns and dict(columns)
         self.label_map = label_map and dict(label_map)
         self.given_roles = roles and dict(roles)
+        self.sources = sources and dict(sources)
         self.unseen = [unseen] if isinstance(unseen, str) else [str(name) for name in unseen or ()]
 
         self.plan = SplitPlan(split, folds, test_fraction, val_fraction, split_seed)
@@ -133,6 +140,7 @@ class FrameDataModule(SplitFrames):
         self.batch_size = batch_size
         self.balance = balance
         self.video_balance = video_balance
+        self.source_balance = source_balance
         self.frames_per_class = frames_per_class
         self.views_per_epoch = views_per_epoch
         self.on_device = on_device
@@ -247,11 +255,19 @@ class FrameDataModule(SplitFrames):
         return torch.from_numpy(np.stack([self.preprocessing.load(files.iloc[row]) for row, *_ in next(iter(draws))]))
 
     def _draw_weights(self) -> np.ndarray | None:
-        frames = self.frames["train"]
-        is_lesion = frames["label"].isin(self.fold.classes.named("lesion")).to_numpy()
-        recordings = frames["patient"].where(frames["patient"] != "", frames["video"]).to_numpy()
-        sources = frames["source"].to_numpy()
-        return draw_weights(self.strata, is_lesion, recordings, sources, self.balance, self.video_balance)
+        patients, videos = (self.frames["train"][name].fillna("") for name in ("patient", "video"))
+        recordings = patients.where(patients != "", videos).to_numpy()
+        return draw_weights(self.strata, recordings, self.balance, self.video_balance, self._source_sides())
+
+    def _source_sides(self) -> SourceSides | None:
+        """Return what evens the training frames' sources, or None if that is not wanted or not needed."""
+        sources = self.frames["train"]["source_name"].fillna("").to_numpy()
+        if not self.source_balance or (sources == "").all():
+            return None
+        judged = self.fold.labels[self.rows["train"]].lesion_marks(self.fold.classes)
+        unlabelled = len(sources) - len(judged)  # they follow the others
+        found = SourceSides(sources, np.pad(judged, (0, unlabelled), constant_values=UNKNOWN))
+        return found if found.can_differ else None
 
     def _epoch(self) -> int:
         # When a resumed run first opens its loader, `current_epoch` is still one behind.

@@ -41,6 +41,7 @@ class SplitFrames(LightningDataModule):
     columns: dict[str, str | None] | None
     label_map: dict[str, str | None] | None
     given_roles: dict[str, str] | None
+    sources: dict[str, str] | None
     unseen: list[str]
     plan: SplitPlan
     fold_number: int | None
@@ -110,9 +111,10 @@ class SplitFrames(LightningDataModule):
             self._has_stored_roles = True
 
     def require_clear_roles(self) -> None:
-        """Refuse to train on classes such as `0` and `1` if nothing says which is normal."""
+        """Refuse to train on classes such as `0` and `1` if nothing says which is normal, or on `N` beside `Normal`."""
         if not self._has_stored_roles:
             self._labelled.require_clear_roles()
+            self._labelled.require_one_name_each()
 
     @property
     def classes(self) -> list[str]:
@@ -143,7 +145,12 @@ class SplitFrames(LightningDataModule):
     @property
     def settings(self) -> dict[str, Any]:
         """What a probe on this run's encoder takes over, and what finds its test frames again."""
-        optional = {"columns": self.columns, "roles": self.given_roles, "keep_split": self.keep_split}
+        optional = {
+            "columns": self.columns,
+            "roles": self.given_roles,
+            "sources": self.sources,
+            "keep_split": self.keep_split,
+        }
         return {
             "root": self.root,
             "split": self.fold.plan.kind,
@@ -192,7 +199,7 @@ class SplitFrames(LightningDataModule):
 
     @cached_property
     def _labelled(self) -> LabelledFrames:
-        return LabelledFrames.of(self._table, self.several_labels, self.label_map, self.given_roles)
+        return self._with_labels(self._table)
 
     @cached_property
     def _planned(self) -> Fold:
@@ -203,9 +210,12 @@ class SplitFrames(LightningDataModule):
         """The fold of the uncleaned rows, as runs of formats 1 and 2 took them. None if they cannot be split."""
         table = replace(self._table, settled=True)
         try:
-            return self._split(LabelledFrames.of(table, self.several_labels, self.label_map, self.given_roles))
+            return self._split(self._with_labels(table))
         except InputError:
             return None
+
+    def _with_labels(self, table: FrameTable) -> LabelledFrames:
+        return LabelledFrames.of(table, self.several_labels, self.label_map, self.given_roles, self.sources)
 
     def _split(self, data: LabelledFrames) -> Fold:
         if self.several_labels and len(data.table.frames) > MAX_FRAMES:
