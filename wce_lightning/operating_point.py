@@ -12,9 +12,12 @@ import numpy as np
 
 from wce_lightning.text import counted
 
-CONFIDENCE = 0.8  # that new lesions reach the wanted sensitivity
+# The confidence that new lesions reach the wanted sensitivity. With less, they fall short on average. With more,
+# specificity falls steeply.
+CONFIDENCE = 0.6
 FEW_GROUPS = 5
 _LARGEST_MARGIN = 0.75  # of the share that may be missed
+_LUCK = 0.2  # lesions are too few if all of them would be found more often than this by chance
 _TAIL = 0.1  # the lowest scores, among which thresholds lie
 _STEPS = 200  # of the stored curve
 
@@ -27,7 +30,7 @@ class OperatingCurve:
     lesions: int
     groups: int  # that the lesion frames come from
     effective_lesions: float  # how many independent frames they are worth
-    confidence: float
+    confidence: float  # stored, so that a model keeps its threshold
     thresholds: list[float]  # rising
     missed: list[int]  # at each of them
 
@@ -74,11 +77,11 @@ class OperatingCurve:
         """Return a warning if the threshold for `sensitivity` rests on too few lesions."""
         basis = f"{counted(self.lesions, 'lesion frame')} in {counted(self.groups, 'group')}"
         chance_of_no_miss = sensitivity**self.effective_lesions
-        if chance_of_no_miss > 1 - self.confidence:
+        if chance_of_no_miss > _LUCK:
             return (
                 f"Too few lesions to set a threshold for sensitivity {sensitivity:g}: the {self.source} have "
                 f"{basis}, worth about {self.effective_lesions:.0f} independent. "
-                "A cautious one is used, which may flag many normal frames and still fall short on new patients."
+                "It may flag many normal frames, or fall short on new patients."
             )
         if self.groups < FEW_GROUPS:
             return f"The threshold rests on {basis} of the {self.source}, so new patients may fall short."

@@ -107,7 +107,7 @@ def test_a_kept_split_holds_out_the_same_frames(frames, tmp_path):
     for seed, name in enumerate(new):
         save(tmp_path / f"{name}.png", picture(1000 + seed))
     save(tmp_path / "copy.png", read_image(frames / tested["path"]))
-    lines = [f"{name}.png,normal,{patient}" for name, patient in new.items()]
+    lines = [f"{name}.png,{'vascular' if name == 'new' else 'normal'},{patient}" for name, patient in new.items()]
     (tmp_path / "review.csv").write_text("\n".join(["path,label,patient", *lines]))
     for keep in (run, run / "split.csv", run.parent):
         fold = make_fold(read_frames([frames, tmp_path / "review.csv"]), SplitPlan(seed=5), keep=keep)

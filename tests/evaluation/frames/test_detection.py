@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,11 @@ from scipy.special import softmax
 from sklearn import metrics as sk
 
 from tests import made_predictions
+from tests.helpers import FIXTURES, read_json
 from wce_lightning.calibration import Calibration
 from wce_lightning.classes import Classes
 from wce_lightning.errors import InputError
+from wce_lightning.evaluation.frames.scores import Scores
 from wce_lightning.evaluation.frames.scoring import score
 from wce_lightning.operating_point import OperatingCurve
 
@@ -63,27 +66,40 @@ def test_the_threshold_is_the_tolerance_bound(count, target):
     scores = np.random.default_rng(count).random(count)
     operating = OperatingCurve.fit(scores, np.ones(count), np.arange(count), "frames")
     # The share of all lesions above the k-th lowest of a sample follows a beta distribution.
-    sure = [k for k in range(1, count) if stats.beta.sf(target, count + 1 - k, k) >= 0.8]
+    sure = [k for k in range(1, count) if stats.beta.sf(target, count + 1 - k, k) >= 0.6]
     assert threshold_for(operating, target) in sorted(scores)[max(0, sure[-1] - 2) : sure[-1]]
     assert not operating.caution(target)
     for threshold in (0, 0.3, scores[0], 1):
         assert operating.sensitivity_at(threshold) == pytest.approx(np.mean(scores >= threshold))
 
 
-def test_thresholds_from_few_patients_hold_on_new_ones():
+def test_thresholds_from_few_patients_meet_their_target_on_new_ones_and_do_not_overshoot():
     rng, groups, reached, plain = np.random.default_rng(0), np.arange(400) % 8, [], []
     for _ in range(200):
         scores = 0.6 * rng.normal(size=8)[groups] + 0.8 * rng.normal(size=400)
         reached.append(stats.norm.sf(threshold_for(OperatingCurve.fit(scores, np.ones(400), groups, "frames"))))
         plain.append(stats.norm.sf(np.quantile(scores, 0.05)))
-    print(f"Reached {np.mean(np.array(reached) >= 0.95)}, by a plain quantile {np.mean(np.array(plain) >= 0.95)}")
-    assert np.mean(np.array(reached) >= 0.95) > 0.72 and np.mean(np.array(plain) >= 0.95) < 0.55
+    print(f"Mean sensitivity {np.mean(reached):.3f}, and by a plain quantile {np.mean(plain):.3f}")
+    assert np.mean(plain) < 0.945 < np.mean(reached) < 0.96
+
+
+def test_stored_models_and_scores_keep_the_threshold_that_they_had():
+    folder = FIXTURES / "format-2" / "cv"
+    stored, now = read_json(folder / "metrics.json"), Scores.read(folder).metrics
+    assert now["operating"]["confidence"] == stored["operating"]["confidence"] == 0.8
+    assert now["operating_point"]["threshold"] == pytest.approx(stored["operating_point"]["threshold"])
+    rows = predictions(folds=3)
+    point = summary(rows, replace(fitted(rows), confidence=0.8))["operating_point"]
+    assert point["threshold"] < threshold_for(fitted(rows))
+    assert point["thresholds"]["1"] == pytest.approx(
+        threshold_for(replace(fitted(rows[rows["fold"] != "1"]), confidence=0.8))
+    )
 
 
 def test_one_odd_lesion_among_many_does_not_set_the_threshold():
     scores = np.linspace(0.5, 1, 600)
     operating = OperatingCurve.fit(np.append(scores, 0), np.ones(601), np.arange(601) // 100, "frames")
-    assert 0.5 < threshold_for(operating) < np.quantile(scores, 0.02) and "Too few" in operating.caution(0.95)
+    assert 0.5 < threshold_for(operating) < np.quantile(scores, 0.05) and "Too few" in operating.caution(0.95)
 
 
 def test_too_few_lesions_are_named():

@@ -92,7 +92,12 @@ class Predictions:
             return self
         groups = usable.frames["group"].to_numpy()
         fitted = fit_calibration(self.classes, usable.marks, usable.probabilities, groups, OUT_OF_FOLD)
-        return replace(self, calibration=fitted)
+        return replace(self, calibration=replace(fitted, curve=self._by_own_rule(fitted.curve)))
+
+    def _by_own_rule(self, curve: OperatingCurve | None) -> OperatingCurve | None:
+        """Give a curve the confidence of the models' own, so that stored models and scores keep their thresholds."""
+        own = self.calibration.curve
+        return replace(curve, confidence=own.confidence) if curve and own else curve
 
     @cached_property
     def folds(self) -> dict[str, np.ndarray]:
@@ -140,6 +145,7 @@ class Predictions:
                 others = ~rows
                 groups = self.frames["group"].to_numpy()[others]
                 curve = fit_curve(self.classes, self.marks[others], self.probabilities[others], groups, OUT_OF_FOLD)
+                curve = self._by_own_rule(curve)
             found[fold] = replace(
                 self.calibration,
                 curve=curve,

@@ -80,6 +80,8 @@ class Scores:
                 f"In {folder}, the predictions do not match {METRICS}. Move them away and score it again."
             ) from error
         if stored["model_calibration"] is None:
+            curve = stored["operating"] and OperatingCurve(**stored["operating"])
+            predictions = replace(predictions, calibration=Calibration(curve=curve))
             return cls(predictions.calibrated_out_of_fold(), provenance, *repeats)
         calibration = Calibration.from_record(stored["model_calibration"])
         return cls(replace(predictions, calibration=calibration), provenance, *repeats)

@@ -25,6 +25,7 @@ def _scores_1_to_2(metrics: Record) -> Record:
 
 def _scores_2_to_3(metrics: Record) -> Record:
     entries: Record = {"titles": {}, "model": {}, "notes": [], "left_out": 0, "checkpoint": None} | metrics
+    entries.setdefault("operating", None)
     independent = metrics.get("independent", 0)
     if independent:
         # These had no curve, so the model's calibration is left to be fitted to out-of-fold predictions.
