@@ -186,7 +186,8 @@ def test_a_scan_of_the_second_version_keeps_its_findings_until_a_flag_asks_for_o
     monkeypatch.setattr(scanning, "score_study", None)  # the model must not run
     record = wce_lightning.scan(model, "p01", out="out")["p01"]
     stored["findings"] = [one | {"box": None} for one in stored["findings"]]
-    assert record | stored | {"format": 3} == record and content("out/p01") == before
+    assert record | stored | {"format": 3} == record
+    assert {name for name in before if content("out/p01")[name] != before[name]} == {"review.html", ".wce-scan.json"}
     assert content("out")["events.json"] == (FIXTURES / "format-2" / name / "events.json").read_bytes()
 
     lesions = table[["p_inflammatory", "p_vascular"]]

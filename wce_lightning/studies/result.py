@@ -27,7 +27,7 @@ from wce_lightning.studies.scoring.frame_scores import FrameScores
 from wce_lightning.studies.spans import Finding, LabelEvent, NotAssessed, Section
 from wce_lightning.text import cell, uncell
 
-PAGE = 2  # the design of the review page. A finished scan with an earlier one gets its page written again.
+PAGE = 3  # the design of the review page. A finished scan with an earlier one gets its page written again.
 
 _NAME_COLUMNS = ("path", "predicted", "section")  # which hold users' file and class names
 _COLUMN_TYPES = {

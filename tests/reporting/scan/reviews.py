@@ -20,17 +20,16 @@ WARNING = "41% of the frames are unlike the training frames. <b>Read</b> the stu
 RATE = 25
 
 
-def write_scan(folder, titles=None, **changes):
-    """500 frames of video. A long finding comes first, and then 39 of one frame each, from frame 300 on."""
-    findings = [finding(98, 248, "S", 0.99, AU=110, E=230)]
+def write_scan(folder, titles=None, others=None, **changes):
+    """500 frames of video. A long finding, with any `others` classes, and then 39 single frames from 300 on."""
+    findings = [finding(98, 248, "S", 0.99, **others or {})]
     findings += [finding(frame, frame, "AU", 0.98 - frame / 1000) for frame in range(300, 456, 4)]
     frames = pd.DataFrame({"frame": range(500), "time": np.arange(500) / RATE, "repeat": False, "lesion_score": 0.02})
     frames[[f"p_{name}" for name in CLASSES]] = 0.0
     for one in findings:
         frames.loc[one.start : one.end, ["lesion_score", f"p_{one.label}"]] = one.score
-    frames.loc[100:120, "p_AU"] = 1
     frames.loc[304, "strangeness"] = 1.4
-    (folder / "frames").mkdir(parents=True)
+    (folder / "frames").mkdir(parents=True, exist_ok=True)
     still = as_jpeg(picture(label="vascular", size=96), (0, 0, 96, 96))
     for number in set(range(500)) - set(range(461, 490)):
         (folder / still_name(number)).write_bytes(still)

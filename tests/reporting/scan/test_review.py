@@ -99,30 +99,29 @@ def test_decisions_on_a_page_of_the_second_version_outlive_a_new_threshold(name,
     reader = Reader(page, (scans / "p01" / "review.html").as_uri())
     reader.press("c")
     before = reader.labels()
+    wce("scan", next(scans.glob("model-*")), study, "--out", scans)
+    page.reload()
+    assert "confirmed" in reader.text("#list li >> nth=0")
     wce("scan", next(scans.glob("model-*")), study, "--out", scans, "--threshold", 0.12)
     page.reload()
-    assert len(before) == 1 and reader.labels() == before and reader.text("#tally") == "1 of 1 decided"
+    assert len(before) == 1 and reader.labels() == before and page.locator("#list .confirmed").count() == 1
 
 
 @pytest.mark.slow
-def test_a_scan_shows_its_long_finding_and_its_warning_and_decisions_outlive_a_new_threshold(
-    tmp_path, monkeypatch, page
-):
-    long, inner = np.zeros((2, 250))
-    long[98:249], long[192], inner[120] = 0.7, 0.95, 0.8
-    long[120] = 0.1
-    use(monkeypatch, Scripted({"N": 1 - long - inner, "S": long, "AU": inner}, np.repeat([0.1, 2], [150, 100])))
-    scan = ["scan", "model", write_frames(tmp_path / "exam", 250), "--out", tmp_path / "scans"]
-    wce(*scan)
+def test_a_scan_shows_its_warning_and_a_rejection_outlives_a_lower_threshold(tmp_path, monkeypatch, page):
+    ulcer = np.full(50, 0.01)
+    ulcer[30:37], ulcer[33], ulcer[10] = 0.7, 0.95, 0.6
+    use(monkeypatch, Scripted({"N": 1 - ulcer, "ulcer": ulcer}, np.repeat([0.1, 2], [30, 20])))
+    scan = ["scan", "model", write_frames(tmp_path / "exam", 50), "--out", tmp_path / "scans"]
+    wce(*scan, "--threshold", 0.85)
     reader = Reader(page, (tmp_path / "scans" / "exam" / "review.html").as_uri())
     assert "40% of the frames are unlike the training frames" in reader.text("#warnings")
-    assert "unfamiliar" in reader.text("#flags") and "frame_000192.png" in reader.text("#moment")
-    assert {"98", "120", "148", "192", "223", "248"} <= set(reader.text("#strip").split())
-    reader.click("#strip figure:has-text('best AU')")
-    reader.press("c")
-    wce(*scan, "--threshold", "0.85")
+    assert "unfamiliar" in reader.text("#flags") and "frame_000033.png" in reader.text("#moment")
+    reader.press("x")
+    wce(*scan)
     page.reload()
-    assert reader.text("#tally") == "1 of 2 decided" and reader.labels() == {120: "AU"}
+    assert "Frames 30 to 36" in reader.text("#list .rejected")
+    assert reader.text("#tally") == "1 of 2 decided" and reader.labels() == {33: "N"}
 
 
 def test_a_study_with_no_findings_says_so(tmp_path, monkeypatch, page):

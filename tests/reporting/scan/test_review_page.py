@@ -25,19 +25,44 @@ def reader(page, address):
     return Reader(page, address)
 
 
-def test_a_long_finding_shows_its_span_and_classes_and_any_frame_takes_a_label(reader, page):
+def test_a_findings_other_classes_are_decided_too_and_rejecting_spares_a_marked_lesion(page, tmp_path):
+    reader = Reader(page, write_scan(tmp_path / "exam", others={"AU": 110, "E": 230}).as_uri())
     row = reader.text("#list li >> nth=0")
-    assert "Frames 98 to 248" in row and "00:00:03.9 to 00:00:09.9 · small intestine" in row and "Also AU, E" in row
+    assert "Frames 98 to 248" in row and "00:00:03.9 to 00:00:09.9 · small intestine" in row
     captions = [" ".join(text.split()) for text in page.locator("#strip .hit figcaption").all_inner_texts()]
     assert captions == ["98", "110 best AU", "123", "148", "173 best S", "198", "223", "230 best E", "248"]
-    reader.click("[data-frame='230']")
-    reader.press("2", "ArrowRight", "0")
-    assert reader.frame == 231 and "relabelled as E" in reader.text("#list li >> nth=0")
-    reader.click("[data-frame='110']")
-    reader.press("ArrowLeft", "c")
-    assert reader.frame == 300 and reader.labels() == {109: "AU", 230: "E", 231: "N"}
-    reader.press("Home", "x")
-    assert reader.labels() == dict.fromkeys((109, 173, 230, 231), "N")
+    reader.press("ArrowRight", "3", "x")
+    assert "you marked on frame 174 stays" in reader.text("#message") and reader.text("#tally") == "0 of 40 decided"
+    assert reader.text("#heading") == "Finding 1.2: AU, frame 110"
+    reader.press("c", "x")
+    assert reader.labels() == {110: "AU", 173: "N", 174: "O", 230: "N"}
+    assert reader.text("#findings").startswith("1 of 40 decided, 39 left")
+    assert reader.text("#looked") == "5 of 500 frames looked at"
+
+
+def test_an_address_opens_at_its_frame_where_a_class_labels_that_frame(page, address):
+    reader = Reader(page, f"{address}#frame=270")
+    reader.press("1")
+    page.goto(f"{address}#frame=130")
+    page.wait_for_selector("#heading:has-text('frame 130')")
+    reader.press("2", "x")
+    assert reader.labels() == {130: "E", 270: "AU"}
+    assert reader.frame == 173 and reader.text("#tally") == "0 of 40 decided"
+
+
+@pytest.mark.parametrize("size", [(768, 954), (820, 1106), (834, 1042)])
+def test_an_upright_tablet_shows_all_at_once_and_nothing_moves(reader, page, size):
+    page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+    parts = ("#warnings", "#list", "#strip", "#confirm", "#reject", "#clear", "#labels", "#labels button >> nth=-1")
+    before = {part: page.locator(part).bounding_box() for part in parts}
+    for key in ("c", "End", "x"):
+        reader.press(key)
+    assert {part: page.locator(part).bounding_box() for part in parts} == before
+    assert page.evaluate("() => [document.documentElement.scrollWidth, document.documentElement.scrollHeight]") == [
+        *size
+    ]
+    frame = page.locator("#large").bounding_box()
+    assert frame["height"] > 380 and all(box["width"] * box["height"] < frame["height"] ** 2 for box in before.values())
 
 
 def test_a_finding_plays_from_end_to_end_and_is_not_decided_in_motion(reader, page):
@@ -46,13 +71,15 @@ def test_a_finding_plays_from_end_to_end_and_is_not_decided_in_motion(reader, pa
     for _ in range(3):
         reader.look(250)
         played.append(reader.frame)
-    assert played == [299, 300, 301, 301] and reader.text("#play").endswith("Play")
+    assert played == [299, 300, 301, 300] and reader.text("#play").endswith("Play")
     reader.press("Home", " ")
     assert reader.frame == 97
     reader.look(250)
     page.keyboard.press("c")
     reader.look()
     assert reader.frame == 98 and reader.text("#tally") == "0 of 40 decided"
+    reader.press("2")
+    assert reader.labels() == {173: "E"}
 
 
 def test_a_frame_can_be_enlarged_and_shown_under_its_heatmap(reader, page):
@@ -93,28 +120,28 @@ def test_what_cannot_be_trusted_is_marked_and_never_hidden(reader, page):
 
 
 @pytest.mark.slow
-def test_the_summary_is_one_page_with_few_or_many_findings(reader, page):
-    def printed():
+def test_the_summary_lists_every_confirmed_finding_on_as_many_pages_as_it_takes(reader, page):
+    def printed(length):
         page.emulate_media(media="print")
         text, cards = reader.text("body"), page.locator("#cards figure").all_inner_texts()
         page.wait_for_function("() => [...document.querySelectorAll('#cards img')].every(one => one.naturalWidth)")
         pages = [len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) for paper in ("A4", "Letter")]
         page.emulate_media(media="screen")
-        assert pages == [1, 1]
+        assert pages == [length, length]
         return text, [card.strip().splitlines() for card in cards]
 
     reader.press(*"cx2")
-    text, cards = printed()
+    text, cards = printed(1)
     assert cards == [
-        ["S", "00:00:03.9 to 00:00:09.9", "Frame 173, of 98 to 248", "small intestine, 25% through"],
-        ["E", "00:00:12.2", "Frame 304", "small intestine, 58% through"],
+        ["S", "00:00:03.9 to 00:00:09.9", "Frame 173, of 98 to 248", "small intestine, 25% through", "Finding 1"],
+        ["E", "00:00:12.2", "Frame 304", "small intestine, 58% through", "Finding 3"],
     ]
     assert "not finished" in text and "2 confirmed, 1 rejected, 37 undecided" in text and "Reject" not in text
     assert WARNING in text and "00:00:00.8 to 00:00:02.0 (dark)" in text and "not a medical device" in text
     reader.press(*"c" * 36, "3")
     assert "End of the list: all findings are decided" in reader.text("#message")
-    text, cards = printed()
-    assert len(cards) == 24 and cards[-1][0] == "O" and text.count("AU at 00:00:") == 15
+    text, cards = printed(2)
+    assert len(cards) == 39 and cards[-1][0] == "O" and "36 AU" in text
 
 
 @pytest.mark.slow

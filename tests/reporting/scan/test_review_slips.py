@@ -74,15 +74,15 @@ def test_nothing_is_decided_before_the_frame_is_on_screen(reader, page):
     assert reader.text("#tally") == "0 of 40 decided" and "not on screen" in reader.text("#message")
 
 
-def test_u_after_a_slip_takes_back_the_slip_and_not_the_next_finding(reader):
-    reader.press("ArrowDown", "c", "Home", "x", "u")
-    assert reader.frame == 173 and reader.labels() == {300: "AU"}
-    reader.press("c", "2", "Control+z")
-    assert reader.frame == 304 and reader.labels() == {173: "S", 300: "AU"}
-    reader.press("Home", "u")
+def test_u_is_about_the_finding_on_screen_and_z_about_the_last_decision(reader):
+    reader.press("c", "u")
+    assert reader.frame == 304 and reader.labels() == {173: "S"}
+    reader.press("2", "Control+z")
+    assert reader.frame == 304 and reader.labels() == {173: "S"}
+    reader.press("ArrowUp", "c", "Home", "u")
     assert reader.labels() == {300: "AU"}
-    reader.press("z", "Home", "x", "z")
-    assert reader.labels() == {173: "S", 300: "AU"}
+    reader.press("z", "x")
+    assert "rejected, in place of S" in reader.text("#message") and reader.labels() == {173: "N", 300: "AU"}
 
 
 def test_the_end_of_the_list_is_announced_and_the_selected_row_stays_in_the_window(reader, page):

@@ -11,7 +11,6 @@ import pandas as pd
 from wce_lightning.inference.adaptation.unfamiliar import is_unfamiliar
 from wce_lightning.reporting.pages import write_page
 from wce_lightning.storage.scan_folder import REVIEW, StudyFolder
-from wce_lightning.studies.findings.findings import leading_lesion
 from wce_lightning.studies.result import ScanResult
 
 _BARS = 1000  # each shows the highest score among its frames, so that a one-frame lesion stays visible
@@ -31,6 +30,9 @@ def write_review(folder: StudyFolder, result: ScanResult, home: Path | None = No
         "roles": list(classes.as_dict().items()),
         "titles": list(classes.titles.items()),
         "normal": [*classes.named("normal"), "normal"][0],
+        "frames_scored": result.reading.frames_scored,
+        "whole_stretches": result.stretches is None,
+        "list": _digest([finding.best_frame for finding in result.findings]),
         "keys": _storage_keys(result),
         "folder": (home or folder.path).absolute().as_posix(),
         "length": length,
@@ -43,7 +45,7 @@ def write_review(folder: StudyFolder, result: ScanResult, home: Path | None = No
 
 
 def _stills(result: ScanResult, kept: list[int]) -> pd.DataFrame:
-    """Return a row for each still: its last repeat, its score, its likeliest lesion class and any reason for doubt."""
+    """Return a row for each still: its last repeat, its score and any reason for doubt."""
     scores = result.frame_scores()
     distinct = result.frames[~result.frames["repeat"]]
     doubt = np.where(is_unfamiliar(scores.strangeness), "unfamiliar", "")
@@ -54,7 +56,6 @@ def _stills(result: ScanResult, kept: list[int]) -> pd.DataFrame:
             "frame": scores.distinct,
             "until": scores.numbers[scores.firsts[1:] - 1],
             "score": distinct["lesion_score"].round(3),
-            "leading": leading_lesion(result.rule.classes, scores.probabilities),
             "doubt": doubt,
             "file": distinct.get("path", ""),
         }
@@ -69,8 +70,11 @@ def _storage_keys(result: ScanResult) -> list[str]:
     known by its digest, or by its size where a scan has none. These keys must never change.
     """
     source = result.reading.source
-    identities = [json.dumps([result.study, value]) for value in (source.digest, source.bytes) if value is not None]
-    return [f"wce-review-{hashlib.sha256(identity.encode()).hexdigest()[:16]}" for identity in identities]
+    return [f"wce-review-{_digest([result.study, one])}" for one in (source.digest, source.bytes) if one is not None]
+
+
+def _digest(values: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
 
 
 def _clock(result: ScanResult, stills: list[int], length: int) -> dict[str, Any] | None:

@@ -22,18 +22,18 @@ function onceSeen(action) {
 const unlessHeld = (action) => (event) => event.repeat || action();
 const stepFrame = (by) => () => visitFrame(stillAfter(by) ?? view.frame);
 const keys = {
-  arrowdown: () => stepFinding(1),
-  arrowup: () => stepFinding(-1),
+  arrowdown: () => stepEntry(1),
+  arrowup: () => stepEntry(-1),
   arrowright: stepFrame(1),
   arrowleft: stepFrame(-1),
-  home: () => findings.length && visit(findings[0]),
-  end: () => findings.length && visit(findings.at(-1)),
+  home: () => entries.length && visit(entries[0]),
+  end: () => entries.length && visit(entries.at(-1)),
   " ": unlessHeld(() => pause() || play()),
   e: unlessHeld(() => enlarge()),
   escape: () => enlarge(false),
   h: unlessHeld(toggleHeatmap),
-  c: onceSeen(confirmFinding),
-  x: onceSeen(rejectFinding),
+  c: onceSeen(confirmEntry),
+  x: onceSeen(rejectEntry),
   z: once(undo),
   u: once(leaveUndecided),
   l: () => byId("other").focus(),
@@ -47,7 +47,7 @@ for (const [id, key] of Object.entries({ ...buttons, download: "d", print: "p", 
 }
 
 [scan.normal, ...named("lesion"), ...named("landmark", "poor_view")].forEach((name, digit) => {
-  const button = element("button", "", { title: titled(name), onclick: onceSeen(() => labelFrame(name)) });
+  const button = element("button", "", { title: titled(name), onclick: onceSeen(() => giveLabel(name)) });
   if (digit <= 9) keys[digit] = button.onclick;
   button.append(digit <= 9 ? element("kbd", digit) : "", ` ${titled(name)}`);
   byId("labels").append(button);
@@ -71,7 +71,7 @@ document.onmousedown = (event) => {
   if (!event.target.closest("#confirm")) document.activeElement.blur();
 };
 
-const enterTyped = onceSeen(() => labelFrame(typed()));
+const enterTyped = onceSeen(() => giveLabel(typed()));
 Object.assign(byId("other"), {
   onfocus: pause,
   oninput: drawButtons,
@@ -104,18 +104,31 @@ window.onstorage = ({ key }) => {
   if (key !== scan.keys[0]) return;
   load();
   drawDecisions();
-  if (stills.length) show(view.finding, view.frame);
+  drawLookedAt();
+  if (stills.length) show(view.entry, view.frame, view.isPicked);
 };
 window.onresize = revealRow;
 
-const place = findings[load()] ?? findings[0];
+// An address that ends in `#frame=120` opens at that frame.
+function followAddress() {
+  const frame = /^#frame=(\d+)$/.exec(location.hash)?.[1];
+  if (frame && stills.length) visitMoment(Number(frame));
+  return Boolean(frame);
+}
+window.addEventListener("hashchange", followAddress);
+
+const lastPlace = load();
 byId("folder").value = scanFolder();
 byId("list").append(...rows);
 drawTimeline();
 describeStudy();
 drawDecisions();
-if (stills.length) show(place, place?.best_frame ?? stills[0].frame);
-else {
+drawLookedAt();
+if (stills.length) {
+  const entry = lastPlace ?? entries.find((one) => !decided.has(one)) ?? entries[0];
+  view.rank = entry?.index ?? 0;
+  if (!followAddress()) show(entry, entry?.frame ?? stills[0].frame, false);
+} else {
   // A scan of format 1 has no still of a study without findings.
   document.body.classList.add("blind");
   for (const key of Object.keys(keys)) if (!"dp?".includes(key)) delete keys[key];

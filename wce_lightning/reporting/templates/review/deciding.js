@@ -1,47 +1,56 @@
 // What the reader's actions do: going somewhere, deciding, and taking a decision back.
-let movedByDecision = false; // so what is on screen is not what the reader last meant
+const undoable = [];
+let decided = new Map(); // as `verdicts` last gave it
 
 function say(text, kind = "") {
   Object.assign(byId("message"), { textContent: text, className: kind });
 }
 
 function drawDecisions() {
-  const decided = verdicts();
+  decided = verdicts();
   drawList(decided);
-  drawPins(decided);
+  drawPins();
   drawSummary(decided);
   byId("classes").replaceChildren(...knownNames().map((value) => element("option", "", { value })));
-  return decided;
 }
 
-const typed = () => knownSpelling(byId("other").value);
+const typed = () => knownSpelling(byId("other").value, knownNames());
 
 function clearTyped() {
   byId("other").value = "";
 }
 
-// A neighbour of the finding is not what Confirm and Reject are about.
-const decidingFrame = () => (covers(view.finding, view.frame) ? view.frame : view.finding.best_frame);
-
-const toConfirm = () => typed() || (view.finding ? proposal(view.finding, decidingFrame()) : "");
+// A class goes to the finding, unless the reader has picked another frame.
+const isAboutFrame = () => !view.entry || (view.isPicked && view.frame !== view.entry.frame);
 
 function drawButtons() {
-  byId("confirm").lastChild.textContent = byId("confirm").title = `Confirm ${inWords(toConfirm())}`;
-  byId("confirm").disabled = !toConfirm();
-  byId("reject").disabled = !view.finding;
+  const { entry, frame } = view;
+  const label = typed() || entry?.label || "";
+  const words = typed() && isAboutFrame() ? `Label this frame ${inWords(label)}` : `Confirm ${inWords(label)}`;
+  byId("confirm").lastChild.textContent = byId("confirm").title = words;
+  byId("confirm").disabled = !label;
+  byId("reject").disabled = !entry;
   byId("undo").disabled = !undoable.length;
+  byId("clear").lastChild.textContent = isAboutFrame() && marks.has(frame) ? "Remove its label" : "Leave undecided";
+  byId("target").textContent = isAboutFrame() ? `Label frame ${frame} alone` : `Decide finding ${entry.number} as`;
+  byId("target").classList.toggle("alone", isAboutFrame());
 }
 
-function go(finding, frame) {
+function go(entry, frame, isPicked = false) {
   pause();
-  movedByDecision = false;
   say("");
-  show(finding, frame);
-  save(view.rank);
+  show(entry, frame, isPicked);
+  save(entries[view.rank]);
 }
 
-const visit = (finding) => go(finding, finding.best_frame);
-const visitFrame = (frame) => go(belongs(view.finding, frame) ? view.finding : findingAt(frame), frame);
+const visit = (entry) => go(entry, entry.frame);
+
+function visitFrame(frame) {
+  const entry = entryFor(frame);
+  const isOther = entry && entry !== view.entry;
+  go(entry, frame, true);
+  if (isOther) say(`You are now in finding ${entry.number}.`, "end");
+}
 
 function visitMoment(frame) {
   const finding = findingAt(frame);
@@ -49,79 +58,99 @@ function visitMoment(frame) {
   // The nearest still may lie outside the finding that was meant.
   const near = [0, 1, -1].map((by) => stills[nearest.index + by]);
   const still = near.find((one) => one && covers(finding, one.frame)) ?? nearest;
-  go(findingAt(still.frame), still.frame);
+  go(entryAround(still.frame), still.frame, true);
   if (frame < still.frame || frame > still.until) say(`Frame ${frame} has no still. This is the nearest.`);
 }
 
-function stepFinding(by) {
-  const finding = findings[view.finding ? view.rank + by : view.rank];
-  if (finding) visit(finding);
-  else if (findings.length) say(by > 0 ? endOfList(verdicts()) : "This is the first finding.", "end");
+function stepEntry(by) {
+  const entry = entries[view.entry ? view.rank + by : view.rank];
+  if (entry) visit(entry);
+  else if (entries.length) say(by > 0 ? endOfList() : "This is the first finding.", "end");
 }
 
-function endOfList(decided) {
-  const open = findings.filter((finding) => !decided.has(finding));
+function endOfList() {
+  const open = findings.filter((finding) => isOpen(finding, decided));
   if (!open.length) return "End of the list: all findings are decided. Download your decisions, or print the summary.";
   return `End of the list. ${counted(open.length, "finding")} undecided, from number ${open[0].index + 1}.`;
 }
 
-function record(changes, words, goesOn) {
-  const { finding, frame } = view;
-  undoable.push({ changes: relabel(changes), finding, frame, words });
-  const decided = drawDecisions();
-  const next = goesOn && findings.find((one) => one.index > finding.index && !decided.has(one));
+function goOn(words, kind = "") {
+  const next = entries.find((entry) => entry.index > view.rank && !decided.has(entry));
+  if (next) visit(next);
+  say(next ? words : `${words} ${endOfList()}`, kind || (next ? "" : "end"));
+}
+
+// Makes the changes, and returns `words` with the name of any entry but `meant` whose verdict followed.
+function record(changes, words, meant) {
+  const { entry, frame, isPicked } = view;
+  const before = decided;
+  undoable.push({ changes: applyMarks(changes), entry, frame, isPicked, words });
+  drawDecisions();
   clearTyped();
   byId("other").blur();
-  if (next) visit(next);
-  else go(finding, frame);
-  movedByDecision = true;
-  if (goesOn && !next) say(`${words} ${endOfList(decided)}`, "end");
-  else say(words);
+  go(entry, frame, isPicked);
+  const others = entries.filter((one) => one !== meant && before.get(one)?.label !== decided.get(one)?.label);
+  return others.length ? `${words} This also changed finding ${others.map(({ number }) => number).join(", ")}.` : words;
 }
 
-function giveLabel(frame, label, goesOn) {
-  if (!scan.multilabel && label.includes(";") && !roles.has(label)) {
-    return say("This model takes one class a frame. Leave out the semicolon.", "warning");
-  }
+function described(label) {
   const isNew = partsOf(label).some((name) => !knownNames().includes(name));
-  const where = goesOn ? `Finding ${view.rank + 1}, frame ${frame}` : `Frame ${frame}`;
-  record({ [frame]: label }, `${where}: ${inWords(label)}${isNew ? ", a new class" : ""}.`, goesOn);
+  return `${inWords(label)}${isNew ? ", a new class" : ""}`;
 }
 
-const labelFrame = (label) => giveLabel(view.frame, label, view.frame === view.finding?.best_frame);
-
-function confirmFinding() {
-  if (typed() && !covers(view.finding, view.frame)) labelFrame(typed());
-  else if (view.finding) giveLabel(decidingFrame(), toConfirm(), true);
+function decideEntry(label) {
+  const { entry } = view;
+  if (!entry) return;
+  if (!seen.has(entry.frame)) {
+    visit(entry);
+    return say(`Nothing was recorded. Finding ${entry.number} is decided on this frame, so look at it first.`, "warning");
+  }
+  const earlier = decided.get(entry);
+  const replaced = earlier?.lesions.length && earlier.label !== label ? `, in place of ${inWords(earlier.label)}` : "";
+  const verdict = label === scan.normal ? "rejected" : described(label);
+  const changes = withdrawal(entry, decided).set(entry.frame, { label, scene: sceneOf(entry) });
+  const words = record(changes, `Finding ${entry.number}: ${verdict}${replaced}.`, entry);
+  const kept = lesionsIn(label).length ? [] : addedFrames(decided).filter((frame) => covers(entry.finding, frame));
+  if (!kept.length) goOn(words, replaced && "warning");
+  else goOn(`${words} The lesion that you marked on frame ${kept.join(", ")} stays.`, "warning");
 }
 
-const labelledIn = (finding) => labelled().filter((frame) => covers(finding, frame));
-const allAs = (label, frames) => Object.fromEntries(frames.map((frame) => [frame, label]));
-
-function rejectFinding() {
-  const { finding } = view;
-  if (!finding) return;
-  const frames = [finding.best_frame, decidingFrame(), ...labelledIn(finding).filter(showsLesion)];
-  record(allAs(scan.normal, frames), `Finding ${finding.index + 1}: rejected.`, true);
+// Gives the frame on screen a label of its own, or with `undefined` takes it away.
+function labelFrame(label) {
+  const { frame } = view;
+  if (entryOn.has(frame)) {
+    visit(entryOn.get(frame));
+    return say(`Nothing was recorded. This frame decides finding ${view.entry.number}, where you are now.`, "warning");
+  }
+  const replaced = marks.has(frame) && labelOf(frame) !== label ? `, in place of ${inWords(labelOf(frame))}` : "";
+  const words = `Frame ${frame} alone: ${label ? described(label) : "no label"}${replaced}.`;
+  say(record(new Map([[frame, label && { label }]]), words));
 }
+
+function giveLabel(label) {
+  if (!scan.multilabel && label.includes(";") && !roles.has(label)) {
+    say("This model takes one class a frame. Leave out the semicolon.", "warning");
+  } else if (isAboutFrame()) labelFrame(label);
+  else decideEntry(label);
+}
+
+const confirmEntry = () => (typed() ? giveLabel(typed()) : decideEntry(view.entry?.label));
+const rejectEntry = () => decideEntry(scan.normal);
 
 function undo() {
   if (!undoable.length) return say("There is nothing to undo.");
-  const { changes, finding, frame, words } = undoable.pop();
-  relabel(changes);
+  const { changes, entry, frame, isPicked, words } = undoable.pop();
+  applyMarks(changes);
   drawDecisions();
-  go(finding, frame);
-  movedByDecision = true;
+  go(entry, frame, isPicked);
   say(`Undone. ${words}`);
 }
 
+// It is only ever about what is on screen.
 function leaveUndecided() {
-  if (movedByDecision) return undo();
-  const { finding, frame } = view;
-  const isOfFrame = frame in labels && frame !== finding?.best_frame;
-  const frames = isOfFrame ? [frame] : labelledIn(finding);
-  if (!frames.length) return say("Nothing is decided here.");
-  const what = isOfFrame ? `Frame ${frame}` : `Finding ${finding.index + 1}`;
-  record(allAs(undefined, frames), `${what}: left undecided.`, false);
-  movedByDecision = false;
+  const { entry, frame } = view;
+  if (isAboutFrame() && marks.has(frame)) labelFrame(undefined);
+  else if (!entry) say("This frame has no label.");
+  else if (decided.has(entry)) say(record(withdrawal(entry, decided), `Finding ${entry.number}: undecided again.`, entry));
+  else goOn(`Finding ${entry.number}: left undecided.`);
 }

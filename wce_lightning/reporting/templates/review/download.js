@@ -12,7 +12,7 @@ function download() {
   if (!frames.length) return say(`There is no labelled frame to download.${leftOut}`, "warning");
   const folder = (byId("folder").value.trim() || scanFolder()).replace(/[\\/]$/, "");
   const cell = (value) => `"${String(value).replace(/^[=+\-@]/, "'$&").replaceAll('"', '""')}"`;
-  const lines = frames.map((frame) => [`${folder}/${stillFile(frame)}`, labels[frame], scan.recording, frame].map(cell));
+  const lines = frames.map((frame) => [`${folder}/${stillFile(frame)}`, labelOf(frame), scan.recording, frame].map(cell));
   const file = new Blob(["\ufeff", ["path,label,video,frame", ...lines, ""].join("\n")], { type: "text/csv" });
   element("a", "", { href: URL.createObjectURL(file), download: `${scan.study}-review.csv` }).click();
   say(`Downloaded ${counted(frames.length, "labelled frame")}.${leftOut}`, lacking ? "warning" : "");

@@ -1,38 +1,41 @@
-// The findings, most certain first, each with the reader's verdict.
-const rows = findings.map((finding) => {
-  const others = finding.classes.slice(1).map((one) => one.label);
-  const doubt = doubtsAt(finding.best_frame);
-  const row = element("li", "", { role: "option", onclick: () => visit(finding) });
+// The entries in the order in which to read them, each with the reader's verdict.
+const rows = entries.map((entry) => {
+  const { finding, frame, isFirst } = entry;
+  const score = finding.classes.find((one) => one.best_frame === frame).score.toFixed(3);
+  const row = element("li", "", { role: "option", onclick: () => visit(entry) });
+  row.dataset.part = isFirst ? "first" : "other";
   row.append(
     element("span"),
-    element("small", joined(framesOf(finding), `score ${finding.score.toFixed(3)}`)),
-    element("small", joined(timesOf(finding), finding.section)),
-    element("small", others.length ? `Also ${others.join(", ")}` : ""),
-    element("small", doubt, { className: "doubt" }),
+    element("small", joined(isFirst ? framesOf(finding) : `Frame ${frame}`, `score ${score}`)),
+    element("small", isFirst ? joined(timesOf(finding), finding.section) : ""),
+    element("small", doubtsAt(frame), { className: "doubt" }),
   );
   return row;
 });
 
-function statusOf(finding, shown) {
-  if (!shown) return ["", ""];
-  if (!shown.size) return ["rejected", ": rejected"];
-  const others = [...shown.keys()].filter((name) => name !== finding.label).join(", ");
-  if (!shown.has(finding.label)) return ["relabelled", `: relabelled as ${others}`];
-  return ["confirmed", others ? `: confirmed, with ${others}` : ": confirmed"];
+function statusOf(entry, verdict) {
+  if (!verdict) return ["", ""];
+  const where = verdict.frame === entry.frame ? "" : ` on frame ${verdict.frame}`;
+  if (!verdict.lesions.length) return ["rejected", `: rejected${where}`];
+  if (verdict.label === entry.label) return ["confirmed", `: confirmed${where}`];
+  return ["relabelled", `: relabelled as ${verdict.lesions.join(" + ")}${where}`];
 }
 
 function drawList(decided) {
-  rows.forEach((row, index) => {
-    const [status, words] = statusOf(findings[index], decided.get(findings[index]));
-    const text = `${index + 1}. ${titled(findings[index].label)}${words}`;
-    if (row.firstChild.textContent === text) return;
+  for (const entry of entries) {
+    const row = rows[entry.index];
+    const [status, words] = statusOf(entry, decided.get(entry));
+    const text = `${entry.number}${entry.isFirst ? "." : " Also"} ${inWords(entry.label)}${words}`;
+    if (row.firstChild.textContent === text) continue;
     row.className = status;
     row.firstChild.textContent = text;
-  });
-  byId("tally").textContent = findings.length ? `${decided.size} of ${findings.length} decided` : "No findings";
+  }
+  const open = findings.filter((finding) => isOpen(finding, decided)).length;
+  byId("tally").textContent = findings.length ? `${findings.length - open} of ${findings.length} decided` : "No findings";
+  byId("left").textContent = open ? `, ${open} left` : "";
   byId("added").replaceChildren(
-    ...addedFrames().map((frame) =>
-      element("li", joined(`Added: ${inWords(labels[frame])}`, `frame ${frame}`), {
+    ...addedFrames(decided).map((frame) =>
+      element("li", joined(`Added: ${inWords(labelOf(frame))}`, `frame ${frame}`), {
         className: "confirmed",
         onclick: () => visitMoment(frame),
       }),
@@ -40,8 +43,13 @@ function drawList(decided) {
   );
 }
 
-function markRow(finding) {
-  const row = finding && rows[finding.index];
+function drawLookedAt() {
+  const words = `${seen.size.toLocaleString("en")} of ${counted(scan.frames_scored, "frame")} looked at`;
+  byId("looked").textContent = byId("effort").textContent = words;
+}
+
+function markRow(entry) {
+  const row = entry && rows[entry.index];
   const before = byId("list").querySelector("[aria-selected=true]");
   if (row === before) return;
   before?.setAttribute("aria-selected", false);
@@ -50,5 +58,6 @@ function markRow(finding) {
 }
 
 function revealRow() {
-  byId("list").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
+  const row = byId("list").querySelector("[aria-selected=true]");
+  if (row) reveal(row);
 }

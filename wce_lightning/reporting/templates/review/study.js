@@ -10,7 +10,6 @@ const stills = scan.stills.frame.map((frame, index) => ({
   index,
   until: scan.stills.until[index],
   score: scan.stills.score[index],
-  leading: classNames[scan.stills.leading[index]],
   file: scan.stills.file[index],
   doubt: scan.stills.doubt[index],
 }));
@@ -27,6 +26,13 @@ const stillFile = (frame) => `frames/${String(frame).padStart(6, "0")}.jpg`;
 const heatmapFile = (frame) => `heatmaps/${String(frame).padStart(6, "0")}.png`;
 const covers = (span, frame) => span !== undefined && span.start <= frame && frame <= span.end;
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
+
+// Scrolls a node's parent, and never the page, until the node is in view.
+function reveal(node) {
+  const [inner, outer] = [node, node.parentNode].map((one) => one.getBoundingClientRect());
+  const beyond = (low, high) => Math.min(0, inner[low] - outer[low]) + Math.max(0, inner[high] - outer[high]);
+  node.parentNode.scrollBy(beyond("left", "right"), beyond("top", "bottom"));
+}
 
 // The position of the last of the ascending `values` that is not above `value`, or else 0.
 function floorIndex(values, value) {
@@ -84,12 +90,4 @@ function doubtsAt(frame) {
   if (reasons.size) return `Not assessed: ${[...reasons].join(", ")}`;
   const doubt = stillOf.get(frame)?.doubt;
   return doubt === "unfamiliar" ? "Unlike the training frames" : doubt ? `Unreadable: ${doubt}` : "";
-}
-
-// What the model sees in one of a finding's frames. A label with a semicolon is several labels.
-function proposal(finding, frame) {
-  const bests = finding.classes.filter((one) => one.best_frame === frame).map((one) => one.label);
-  if (!scan.multilabel) return frame === finding.best_frame ? finding.label : (bests[0] ?? stillOf.get(frame).leading);
-  const present = scan.events.filter((event) => event.role === "lesion" && covers(event, frame));
-  return [...new Set([...bests, ...present.map((event) => event.label)])].join(";") || stillOf.get(frame).leading;
 }

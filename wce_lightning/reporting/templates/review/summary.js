@@ -1,22 +1,48 @@
 // The printed page. It is kept up to date, since a browser that prints does not wait for pictures.
-const MOST_CARDS = 24;
-const MOST_LISTED = 30;
 const MOST_STRETCHES = 4;
+let cards = new Map(); // by what they say, so that a decision draws only its own
 
-// In the order of the study, one for each confirmed class of a finding.
-function confirmedLesions(decided) {
-  const found = [...decided].flatMap(([span, shown]) => [...shown].map(([name, frame]) => ({ name: titled(name), frame, span })));
-  const added = addedFrames().map((frame) => ({ name: inWords(labels[frame]), frame }));
-  return [...found, ...added].sort((first, second) => first.frame - second.frame);
+// One for each confirmed class of an entry, best first, and then those of the added frames.
+function confirmedParts(decided) {
+  const ofFrame = (frame) => ({ start: frame, end: stillOf.get(frame)?.until ?? frame });
+  const found = entries.filter((entry) => decided.has(entry)).flatMap((entry) => {
+    const { frame, lesions } = decided.get(entry);
+    const spans = [entry.isFirst ? entry.finding : ofFrame(entry.frame), ofFrame(frame)];
+    const [start, end] = [Math.min(...spans.map((one) => one.start)), Math.max(...spans.map((one) => one.end))];
+    return lesions.map((name) => ({ name, frame, start, end, numbers: [entry.number] }));
+  });
+  const added = addedFrames(decided).flatMap((frame) =>
+    lesionsIn(labelOf(frame)).map((name) => ({ name, frame, ...ofFrame(frame), numbers: [] })),
+  );
+  return [...found, ...added].map((part, rank) => ({ ...part, rank }));
 }
 
-function card({ name, frame, span }) {
+// In the order of the study. Parts of one class that touch are one lesion, with the picture of the best.
+function confirmedLesions(decided) {
+  const lesions = [];
+  const latest = new Map();
+  for (const part of confirmedParts(decided).sort((first, second) => first.start - second.start)) {
+    const lesion = latest.get(part.name);
+    if (lesion && part.start <= lesion.end + 1) {
+      lesion.end = Math.max(lesion.end, part.end);
+      lesion.numbers.push(...part.numbers);
+      if (part.rank < lesion.rank) Object.assign(lesion, { frame: part.frame, rank: part.rank });
+    } else {
+      lesions.push(part);
+      latest.set(part.name, part);
+    }
+  }
+  return lesions;
+}
+
+function card(lesion) {
+  const { name, frame, start, end, numbers } = lesion;
   const figure = element("figure");
   const caption = element("figcaption");
-  const extent = span ?? { start: frame, end: frame };
-  const frames = extent.start === extent.end ? framesOf(extent) : `Frame ${frame}, of ${span.start} to ${span.end}`;
-  const lines = [timesOf(extent), frames, sectionOf(frame), !span && "Added by the reader"];
-  caption.append(element("b", name), ...lines.filter(Boolean).map((line) => element("span", line)));
+  const frames = start === end ? framesOf(lesion) : `Frame ${frame}, of ${start} to ${end}`;
+  const source = numbers.length ? `Finding${numbers.length > 1 ? "s" : ""} ${numbers.join(", ")}` : "Added by the reader";
+  const lines = [timesOf(lesion), frames, sectionOf(frame), source];
+  caption.append(element("b", titled(name)), ...lines.filter(Boolean).map((line) => element("span", line)));
   figure.append(stillOf.has(frame) ? element("img", "", { src: stillFile(frame), alt: name }) : element("i", "No still"), caption);
   return figure;
 }
@@ -39,23 +65,24 @@ function describeStudy() {
 }
 
 function drawSummary(decided) {
-  const confirmed = confirmedLesions(decided);
-  const rejected = [...decided.values()].filter((shown) => !shown.size).length;
-  const open = findings.length - decided.size;
-  const counts = `${decided.size - rejected} confirmed, ${rejected} rejected, ${open} undecided`;
+  const closed = findings.filter((finding) => !isOpen(finding, decided));
+  const rejected = closed.filter((finding) => finding.entries.every((entry) => !decided.get(entry).lesions.length)).length;
+  const open = findings.length - closed.length;
+  const counts = `${closed.length - rejected} confirmed, ${rejected} rejected, ${open} undecided`;
   const progress = `The scan proposed ${counted(findings.length, "finding")}: ${counts}`;
   writeLine("progress", open ? "The review is not finished" : "Review", progress);
-  const totals = new Map();
-  for (const { name } of confirmed) totals.set(name, (totals.get(name) ?? 0) + 1);
-  const total = firstOf([...totals], MOST_CARDS / 2, ([name, count]) => `${count} ${name}`);
-  byId("total").textContent = total ? `Confirmed: ${total}` : "No finding is confirmed";
 
-  // When they do not all fit, each class still gets a picture.
-  const firsts = [...totals.keys()].map((name) => confirmed.find((one) => one.name === name));
-  const pictured = new Set([...new Set([...firsts, ...confirmed])].slice(0, MOST_CARDS));
-  byId("cards").replaceChildren(...confirmed.filter((one) => pictured.has(one)).map(card));
-  byId("cards").dataset.columns = pictured.size > 12 ? 6 : pictured.size > 6 ? 4 : 3;
-  const rest = confirmed.filter((one) => !pictured.has(one));
-  const briefly = ({ name, frame }) => `${name} at ${timeOf(frame) || `frame ${frame}`}`;
-  writeLine("more", "Without a picture", firstOf(rest, MOST_LISTED, briefly));
+  const lesions = confirmedLesions(decided);
+  const totals = new Map();
+  for (const { name } of lesions) totals.set(name, (totals.get(name) ?? 0) + 1);
+  const total = [...totals].map(([name, count]) => `${count} ${titled(name)}`).join("; ");
+  byId("total").textContent = total ? `Confirmed: ${total}` : "No finding is confirmed";
+  cards = new Map(
+    lesions.map((lesion) => {
+      const key = JSON.stringify({ ...lesion, rank: undefined });
+      return [key, cards.get(key) ?? card(lesion)];
+    }),
+  );
+  byId("cards").replaceChildren(...cards.values());
+  byId("cards").dataset.columns = cards.size > 8 ? 6 : 4;
 }

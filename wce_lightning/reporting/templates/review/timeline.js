@@ -42,8 +42,8 @@ function drawTimeline() {
   byId("ticks").append(...ticks());
 }
 
-function drawPins(decided) {
-  const frames = [...[...decided.values()].flatMap((shown) => [...shown.values()]), ...addedFrames()];
+function drawPins() {
+  const frames = labelled().filter(showsLesion);
   const apart = new Map(frames.map((frame) => [Math.floor((MOST_PINS * frame) / scan.length), frame]));
   byId("pins").replaceChildren(...[...apart.values()].map((frame) => pinned(element("i", "", { className: "pin" }), frame)));
 }

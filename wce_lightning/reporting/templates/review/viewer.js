@@ -2,46 +2,59 @@
 const AHEAD = 12; // stills that are fetched before they are needed
 const AROUND = 4; // stills on each side of a moment outside the findings
 const heatmaps = new Set(scan.heatmaps);
-// `finding` is undefined between findings, where `rank` still holds the reader's place in the list.
-const view = { finding: undefined, rank: 0, frame: 0, heatmap: false, timer: undefined, strip: "", ahead: [] };
+// `entry` is undefined between findings, where `rank` still holds the reader's place in the list. A frame is picked if
+// the reader went to it, and not if playback did.
+const view = { entry: undefined, rank: 0, frame: 0, isPicked: false, heatmap: false, timer: undefined, strip: "", ahead: [] };
 
 const isOnScreen = () => byId("large").complete && byId("large").naturalWidth > 0;
 const belongs = (finding, frame) => covers(finding, frame) || finding?.stills.includes(frame);
+const entryAround = (frame) => entryOn.get(frame) ?? findingAt(frame)?.entries[0];
+// The reader stays with a finding for as far as its strip reaches.
+const entryFor = (frame) => (belongs(view.entry?.finding, frame) ? view.entry : entryAround(frame));
 
-function show(finding, frame) {
-  if (finding !== view.finding || !finding) clearTyped();
-  Object.assign(view, { finding, frame, rank: finding?.index ?? view.rank });
+function show(entry, frame, isPicked) {
+  if (entry !== view.entry || frame !== view.frame) clearTyped();
+  Object.assign(view, { entry, frame, isPicked, rank: entry?.index ?? view.rank });
   const source = stillFile(frame);
   if (byId("large").getAttribute("src") !== source) byId("large").src = source;
-  byId("picture").classList.toggle("waiting", !isOnScreen());
-  const name = finding ? `Finding ${finding.index + 1}: ${titled(finding.label)}` : "Outside the findings";
+  noteArrival();
+  const name = entry ? `Finding ${entry.number}: ${inWords(entry.label)}` : "Outside the findings";
   const score = stillOf.has(frame) && `score ${stillOf.get(frame).score.toFixed(3)}`;
   byId("heading").textContent = `${name}, frame ${frame}`;
   byId("moment").textContent = [stillOf.get(frame)?.file, timeOf(frame), sectionOf(frame), score].filter(Boolean).join("\n");
   drawOverlays();
   drawStrip();
-  markRow(finding);
-  markTimeline(frame, finding);
+  markRow(entry);
+  markTimeline(frame, entry?.finding);
   drawButtons();
   fetchAhead();
 }
 
+function noteArrival() {
+  byId("picture").classList.toggle("waiting", !isOnScreen());
+  if (!isOnScreen() || seen.has(view.frame)) return;
+  seen.add(view.frame);
+  drawLookedAt();
+  save(entries[view.rank]);
+}
+
 function drawOverlays() {
-  const { finding, frame, heatmap } = view;
+  const { entry, frame, heatmap } = view;
+  const own = findingAt(frame);
   const flags = [
-    frame in labels && [`Labelled ${inWords(labels[frame])}`, "label"],
-    finding && !covers(finding, frame) && ["Outside the finding", ""],
+    marks.has(frame) && [`Labelled ${inWords(labelOf(frame))}`, "label"],
+    entry && own !== entry.finding && [own ? `Part of finding ${own.index + 1}` : "Outside the finding", ""],
     doubtsAt(frame) && [doubtsAt(frame), "doubt"],
-    heatmap && !heatmaps.has(frame) && ["No heatmap for this frame", ""],
+    heatmap && !heatmaps.has(frame) && [own ? "No heatmap for this frame" : "No heatmap outside the findings", ""],
   ];
   byId("flags").replaceChildren(...flags.filter(Boolean).map(([text, className]) => element("span", text, { className })));
   byId("heat").style.backgroundImage = heatmap && heatmaps.has(frame) ? `url(${heatmapFile(frame)})` : "";
 }
 
 function stripFrames() {
-  const { finding, frame } = view;
+  const finding = view.entry?.finding;
   if (!finding) {
-    const { index } = nearestStill(frame);
+    const { index } = nearestStill(view.frame);
     return scan.stills.frame.slice(Math.max(0, index - AROUND), index + AROUND + 1);
   }
   const own = labelled().filter((one) => covers(finding, one) && stillOf.has(one));
@@ -49,12 +62,15 @@ function stripFrames() {
 }
 
 function thumbnail(frame) {
-  const bests = view.finding?.classes.filter((one) => one.best_frame === frame).map((one) => one.label) ?? [];
-  const note = frame in labels ? `✓ ${labels[frame]}` : bests.length ? `best ${bests.join(", ")}` : "";
+  const finding = view.entry?.finding;
+  const entry = entryOn.get(frame);
+  const isOwn = entry !== undefined && entry.finding === finding;
+  const role = isOwn ? `best ${entry.label}` : entry ? `finding ${entry.number}` : "";
+  const note = marks.has(frame) ? `✓ ${labelOf(frame)}` : role;
   const figure = element("figure", "", { title: joined(`Frame ${frame}`, timeOf(frame), note) });
-  figure.onclick = () => visitFrame(frame);
+  figure.onclick = () => (isOwn ? visit(entry) : visitFrame(frame));
   figure.dataset.frame = frame;
-  figure.classList.toggle("hit", covers(view.finding, frame));
+  figure.classList.toggle("hit", covers(finding, frame));
   figure.classList.toggle("noted", Boolean(note));
   figure.append(element("img", "", { src: stillFile(frame), alt: `Frame ${frame}` }), element("figcaption", frame));
   figure.lastChild.append(element("b", note));
@@ -63,7 +79,7 @@ function thumbnail(frame) {
 
 function drawStrip() {
   const frames = stripFrames();
-  const content = JSON.stringify([view.finding?.index, frames, frames.map((frame) => labels[frame])]);
+  const content = JSON.stringify([view.entry?.finding.index, frames, frames.map(labelOf)]);
   if (content !== view.strip) byId("strip").replaceChildren(...frames.map(thumbnail));
   view.strip = content;
   const nearest = floorIndex(frames, view.frame);
@@ -71,20 +87,17 @@ function drawStrip() {
     figure.classList.toggle("shown", frames[index] === view.frame);
     figure.classList.toggle("passed", index === nearest && frames[index] !== view.frame);
   });
-  byId("strip").children[nearest]?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  if (frames.length) reveal(byId("strip").children[nearest]);
 }
 
 function fetchAhead() {
   const { index } = nearestStill(view.frame);
-  const frames = findings.slice(view.rank, view.rank + AHEAD).map((finding) => finding.best_frame);
+  const frames = entries.slice(view.rank, view.rank + AHEAD).map((entry) => entry.frame);
   frames.push(...scan.stills.frame.slice(index, index + AROUND));
   view.ahead = frames.map((frame) => element("img", "", { src: stillFile(frame) }));
 }
 
-function showFrame(frame) {
-  show(belongs(view.finding, frame) ? view.finding : findingAt(frame), frame);
-}
-
+const showFrame = (frame) => show(entryFor(frame), frame, false);
 const stillAfter = (by) => stills[nearestStill(view.frame).index + by]?.frame;
 
 function drawPlayButton() {
@@ -100,16 +113,18 @@ function pause() {
   return timer !== undefined;
 }
 
+// A finding ends on the frame that decides it.
 function play() {
-  const { finding } = view;
-  const last = finding ? nearestStill(finding.stills.at(-1)).frame : stills.at(-1).frame;
+  const { entry } = view;
+  const last = entry ? nearestStill(entry.finding.stills.at(-1)).frame : stills.at(-1).frame;
   const wait = () => (view.timer = setTimeout(advance, 1000 / byId("speed").value));
   function advance() {
-    if (view.frame >= last) return pause();
+    if (view.frame >= last) return entry ? visit(entry) : pause();
     if (byId("large").complete) showFrame(stillAfter(1)); // a slow disk delays a still, and never skips it
     wait();
   }
-  if (finding && (view.frame === finding.best_frame || view.frame >= last)) showFrame(finding.stills[0]);
+  const restarts = entry && (view.frame === entry.frame || view.frame >= last);
+  showFrame(restarts ? entry.finding.stills[0] : view.frame);
   wait();
   drawPlayButton();
 }
@@ -128,6 +143,6 @@ function enlarge(wanted) {
 
 byId("large").onload = ({ target }) => {
   byId("picture").style.setProperty("--shape", target.naturalWidth / target.naturalHeight);
-  byId("picture").classList.toggle("waiting", !isOnScreen());
+  noteArrival();
 };
 byId("large").onerror = () => say(`${stillFile(view.frame)} is missing. Keep this page in its scan's folder.`, "warning");
