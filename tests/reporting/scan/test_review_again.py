@@ -24,6 +24,7 @@ def scan_again(page, tmp_path):
     return scan
 
 
+@pytest.mark.slow
 def test_a_decision_follows_its_scene_to_another_threshold_and_model_and_no_further(scan_again):
     reader, _ = scan_again(finding(10, 20), finding(30, 30), finding(50, 54))
     reader.press("x", "x", "1")

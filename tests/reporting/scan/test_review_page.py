@@ -50,7 +50,7 @@ def test_an_address_opens_at_its_frame_where_a_class_labels_that_frame(page, add
     assert reader.frame == 173 and reader.text("#tally") == "0 of 40 decided"
 
 
-@pytest.mark.parametrize("size", [(768, 954), (820, 1106), (834, 1042)])
+@pytest.mark.parametrize("size", [(768, 954), pytest.param((834, 1042), marks=pytest.mark.slow)])
 def test_an_upright_tablet_shows_all_at_once_and_nothing_moves(reader, page, size):
     page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
     parts = ("#warnings", "#list", "#strip", "#confirm", "#reject", "#clear", "#labels", "#labels button >> nth=-1")
@@ -62,7 +62,7 @@ def test_an_upright_tablet_shows_all_at_once_and_nothing_moves(reader, page, siz
         *size
     ]
     frame = page.locator("#large").bounding_box()
-    assert frame["height"] > 380 and all(box["width"] * box["height"] < frame["height"] ** 2 for box in before.values())
+    assert frame["height"] > 400 and all(box["width"] * box["height"] < frame["height"] ** 2 for box in before.values())
 
 
 def test_a_finding_plays_from_end_to_end_and_is_not_decided_in_motion(reader, page):

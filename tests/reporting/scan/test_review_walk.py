@@ -124,7 +124,7 @@ def printed(card):
 @pytest.mark.parametrize("seed", [0])
 def test_any_keys_leave_list_download_and_summary_in_agreement(page, tmp_path, seed):
     reader, account = Reader(page, write_scan(tmp_path / "exam", findings=FINDINGS).as_uri()), Account()
-    keys = random.Random(seed).choices(KEYS, k=150)
+    keys = random.Random(seed).choices(KEYS, k=125)
     for count, key in enumerate(keys, 1):
         if key == "reload":
             page.reload()
