@@ -256,6 +256,8 @@ def test_a_manifests_shares_and_broken_boxes(tmp_path):
     found = read_table(tmp_path / "m.csv")
     assert found.frames["boxes"].tolist() == [(LabelledBox("ulcer", 0.25, 0, 0.75, 0.5, (1, 1)),), ()]
     assert "no readable box in row 3" in found.notes[0]
+    write(tmp_path / "m.csv", "path;label;x;y;w;h\na.png;ulcer;1.260;5;10;10,5\nb.png;ulcer;1260;5;10;10,5\n")
+    assert read_table(tmp_path / "m.csv").frames["boxes"].tolist() == [(), (LabelledBox("ulcer", 1260, 5, 1270, 15.5),)]
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ import pandas as pd
 from wce_lightning.data.frames.images import is_video
 from wce_lightning.data.sources.ids import patient_named
 from wce_lightning.data.sources.manifest.columns import Columns
+from wce_lightning.data.sources.manifest.label_cells import mark_columns
 from wce_lightning.data.sources.manifest.paths import Locator
 from wce_lightning.data.sources.manifest.reader import checked_rows, manifest_of
 from wce_lightning.data.sources.manifest.sheets import find_sheet, first_cells, header_of, whole_numbers
@@ -41,6 +42,12 @@ def read(file: Path, columns: Columns) -> FrameTable:
     """Read the table as a manifest of the stills. A video is named by its path, or by its name if that is unique."""
     sheet = find_sheet(file, partial(_is_header, columns), "the columns video, frame, label")
     found = columns.find(list(sheet.headers))
+    others = [key for key in sheet.headers if key not in found.values()]
+    if "label" not in found and not mark_columns(sheet.rows, others, counts=False):
+        raise InputError(
+            f"{file} has no column of labels, only {first_few(sheet.headers.values(), 20)}. "
+            "Add one called label, or name yours with --data.columns."
+        )
     video_key = found.get("path") or found["video"]
     locate = Locator(file.parent)
     frames = _frames(file, sheet.rows[video_key].map(uncell), sheet.rows[found["frame"]], locate)

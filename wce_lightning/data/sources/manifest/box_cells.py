@@ -49,14 +49,19 @@ def read(file: Path, sheet: Sheet, columns: BoxColumns, labels: pd.Series, notes
     A row whose box cannot be read keeps its labels, since training needs nothing else.
     """
     cells = sheet.rows[columns.numbers]
-    numbers = _as_numbers(cells)
-    is_whole = numbers.notna().all(axis=1)
+    size_cells = sheet.rows[columns.size]
+    every = _as_numbers(cells.join(size_cells))
+    numbers = every[columns.numbers]
+    is_whole = numbers.notna().all(axis=1) & (every[columns.size].notna() | (size_cells == "")).all(axis=1)
     broken = ~is_whole & (cells != "").any(axis=1)
     if broken.any():
-        notes.append(f"Warning: {file.name} has no readable box in row {first_few(cells.index[broken])}.")
+        notes.append(
+            f"Warning: {file.name} has no readable box in row {first_few(cells.index[broken])}. "
+            "Write plain numbers, with no mark between thousands."
+        )
     is_drawn = is_whole & (numbers != 0).any(axis=1) & (numbers != -1).any(axis=1)  # both stand for no box
     are_shares = (numbers[is_drawn] <= 1.01).all(axis=None)
-    sizes = _as_numbers(sheet.rows[columns.size]).fillna(0).to_numpy().tolist()
+    sizes = every[columns.size].fillna(0).to_numpy().tolist()
     boxes = []
     for values, sides, names, drawn in zip(numbers.to_numpy().tolist(), sizes, labels, is_drawn, strict=True):
         size: Size | None = (1, 1) if are_shares else stated_size(*sides) if sides else None
@@ -65,9 +70,15 @@ def read(file: Path, sheet: Sheet, columns: BoxColumns, labels: pd.Series, notes
 
 
 def _as_numbers(cells: pd.DataFrame) -> pd.DataFrame:
-    """A decimal comma is read too. What is no finite number becomes NaN."""
-    columns = {key: pd.to_numeric(cells[key].str.replace(",", "."), errors="coerce") for key in cells}
-    numbers = pd.DataFrame(columns, cells.index, dtype=float)
+    """A decimal comma is read too. What is no finite number becomes NaN.
+
+    So does `1,280` or `1.280`, unless other cells show that the table has such long fractions.
+    """
+    cells = cells.apply(lambda column: column.str.replace(",", "."))
+    has_fractions = cells.apply(lambda column: column.str.fullmatch(r"-?(0|[0-9]{2,})\.[0-9]{3,}")).any(axis=None)
+    if not has_fractions:
+        cells = cells.mask(cells.apply(lambda column: column.str.fullmatch(r"[1-9]\.[0-9]{3}")))
+    numbers = cells.apply(pd.to_numeric, errors="coerce").astype(float)
     return numbers.where(np.isfinite(numbers))
 
 
