@@ -205,7 +205,7 @@ def make_fold(
         learnt = np.isin(roles, ("train", "val")) if plan.kind == "source" else roles != ""
         classes = classes.only(set(strata[learnt]) - set(unseen))
         if new := sorted(set(strata[roles == "test"]) - set(classes) - set(unseen), key=natural_key):
-            notes.append(f"Only the held-out source has {first_few(new, 20)}, which will count as lesion or normal.")
+            notes.append(f"Only the held-out source has {first_few(new, 20)}, so the model has no such class.")
     fold = Fold(
         frames=frames.assign(group=groups.names, role=roles),
         labels=data.labels,

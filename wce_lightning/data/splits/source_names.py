@@ -88,9 +88,10 @@ def _chosen_names(names: Mapping[str, str], renamed: Mapping[str, str]) -> dict[
     known = {*names, *names.values()}
     typed = {old: "*" if old == "*" else match_name(str(old), known) for old in renamed}
     if unknown := [old for old, name in typed.items() if name is None]:
+        sources = sorted(set(names.values()), key=natural_key)
         raise InputError(
-            f"data.sources names {first_few(unknown)}, but the sources are "
-            f"{first_few(sorted(set(names.values()), key=natural_key), 20)}. Correct the spelling or remove the entry."
+            f"data.sources names {first_few(unknown)}, but the sources are {first_few(sources, 20)}. "
+            "Correct the spelling or remove the entry."
         )
     if wrong := [repr(new) for new in renamed.values() if not str(new or "").strip() or re.search(r"[/\\]", str(new))]:
         raise InputError(f"data.sources gives the name {first_few(wrong)}. Use a word that a report may show.")

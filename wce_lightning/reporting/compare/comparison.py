@@ -16,14 +16,19 @@ from wce_lightning.reporting.compare.differences import difference_table, paired
 from wce_lightning.reporting.pages import write_page
 from wce_lightning.reporting.plots import figures
 from wce_lightning.reporting.plots.tsne import model_map, pixel_map
-from wce_lightning.reporting.run.score_tables import by_recording_text, shot_table, source_table
+from wce_lightning.reporting.run.score_tables import (
+    LESION_HEADER,
+    LESION_SCORES,
+    by_recording_text,
+    shot_table,
+    source_table,
+)
 from wce_lightning.reporting.tables import Table, interval, number, spread
 from wce_lightning.storage.files import read_json, write_csv, write_text
 from wce_lightning.storage.owned_files import OwnedFiles
 from wce_lightning.text import cell, markdown
 
 FILES = (*(f"compare.{kind}" for kind in ("html", "md", "tex", "csv")), "tsne.pdf")
-_LESION_HEADER = ("Run", "AUROC", "95% interval", "Sensitivity", "95% interval", "Specificity", "95% interval")
 # Accuracy and kappa, each with its deviation, from Table 1 of Qiu et al. (arXiv 2401.05771).
 _QUOTED = {
     "He et al.": (0.8620, 0.0036, 0.7874, 0.0053),
@@ -96,7 +101,7 @@ def _lesions(runs: Mapping[str, Results]) -> Table:
         ends = (intervals["operating_point"] or {}) | {"lesion_auroc": intervals["lesion_auroc"]}
         rows.append([name, *_lesion_cells(run, ends)])
     caption = "Lesion or normal, pooled over folds, with each run's threshold chosen on other frames than these."
-    return Table(caption, _LESION_HEADER, rows)
+    return Table(caption, ["Run", *LESION_HEADER], rows)
 
 
 def _lesions_by_recording(runs: Mapping[str, Results]) -> Table:
@@ -106,13 +111,13 @@ def _lesions_by_recording(runs: Mapping[str, Results]) -> Table:
         for name, run in named.items()
     ]
     unit = " or ".join(sorted({run.metrics["unit"] for run in named.values()}))
-    return Table(f"The same by {unit}. {by_recording_text(unit)}", _LESION_HEADER, rows)
+    return Table(f"The same by {unit}. {by_recording_text(unit)}", ["Run", *LESION_HEADER], rows)
 
 
 def _lesion_cells(run: Results, intervals: Mapping[str, Interval], suffix: str = "") -> list[str]:
     """Return the three lesion scores whose headline keys end in `suffix`, each with its interval."""
     cells = []
-    for name in ("lesion_auroc", "sensitivity", "specificity"):
+    for name in LESION_SCORES:
         key = f"lesion_{name.removeprefix('lesion_')}{suffix}"
         seeds = run.metrics.get("over_seeds", {}).get(key)
         cells += [spread(seeds) if seeds else number(headline(run.metrics)[key]), interval(intervals.get(name))]

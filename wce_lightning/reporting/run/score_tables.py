@@ -18,7 +18,9 @@ RATES = {
     "ppv": "Positive predictive value",
     "npv": "Negative predictive value",
 }
-BY_RECORDING = {"sensitivity": "Sensitivity", "specificity": "Specificity", "lesion_auroc": "Lesion AUROC"}
+LESION_SCORES = ("lesion_auroc", "sensitivity", "specificity")
+LESION_HEADER = ("AUROC", "95% interval", "Sensitivity", "95% interval", "Specificity", "95% interval")
+_BY_RECORDING = {"sensitivity": "Sensitivity", "specificity": "Specificity", "lesion_auroc": "Lesion AUROC"}
 
 
 @dataclass(frozen=True)
@@ -94,22 +96,23 @@ def source_table(scores: Scores) -> Table | None:
     sources = scores.metrics["by_source"]
     if not sources:
         return None
-    keys = ("lesion_auroc", "sensitivity", "specificity") if scores.classes.tells_lesions else ()
-
-    def cells(values: Mapping[str, Any], intervals: Mapping[str, Any]) -> list[str]:
-        return [cell for key in keys for cell in (number(values[key]), interval(intervals[key]))]
-
-    rows = []
-    for name, one in sources.items():
-        rows.append([name, f"{one['frames']:,}", *cells(one, one["intervals"]), number(one["accuracy"])])
-        if one["by_recording"]:
-            by_recording = cells(one["by_recording"], one["intervals"]["by_recording"])
-            rows.append([f"{name}, by {one['unit']}", counted(one["groups"], one["unit"]), *by_recording, ""])
     caption = "The test frames of each source."
     if scores.predictions.holds_sources_out:
         caption = "Each source, scored by the model that never saw it."
-    titles = [title for key in keys for title in (BY_RECORDING[key], "95% interval")]
-    return Table(f"{caption} Accuracy is that of the classes.", ["Source", "Frames", *titles, "Accuracy"], rows)
+    if not scores.classes.tells_lesions:
+        rows = [[name, f"{one['frames']:,}", number(one["accuracy"])] for name, one in sources.items()]
+        return Table(caption, ["Source", "Frames", "Accuracy"], rows)
+
+    def cells(values: Mapping[str, Any], intervals: Mapping[str, Any]) -> list[str]:
+        return [cell for key in LESION_SCORES for cell in (number(values[key]), interval(intervals[key]))]
+
+    rows = []
+    for name, one in sources.items():
+        rows.append([name, f"{one['frames']:,}", *cells(one, one["intervals"])])
+        if one["by_recording"]:
+            by_recording = cells(one["by_recording"], one["intervals"]["by_recording"])
+            rows.append([f"{name}, by {one['unit']}", counted(one["groups"], one["unit"]), *by_recording])
+    return Table(f"{caption} The scores are those of lesion or normal.", ["Source", "Frames", *LESION_HEADER], rows)
 
 
 def by_recording_text(unit: str) -> str:
@@ -123,7 +126,7 @@ def _recording_rows(metrics: Mapping[str, Any]) -> list[_Row]:
         return []
     unit, intervals = metrics["unit"], metrics["intervals"]
     rows = []
-    for key, title in BY_RECORDING.items():
+    for key, title in _BY_RECORDING.items():
         spread_key = f"lesion_{key.removeprefix('lesion_')}_by_recording"
         ends = interval(intervals["by_recording"][key])
         rows.append(_Row(f"{title} by {unit}", metrics["by_recording"][key], ends, spread_key))
