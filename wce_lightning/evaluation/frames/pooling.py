@@ -152,6 +152,7 @@ def _mean_predictions(members: Mapping[str, Predictions]) -> Predictions:
     if len(mean.folds) == 1:  # there are no other frames to choose a threshold on
         return mean
     # No validation frames were scored by this mean, so each fold takes its calibration from the other folds.
+    mean = replace(mean, calibration=Calibration(curve=first.calibration.curve))  # only its confidence is kept
     others = {fold: mean[~rows].calibrated_out_of_fold().calibration for fold, rows in mean.folds.items()}
     return replace(
         mean.calibrated_out_of_fold(),
