@@ -1,18 +1,20 @@
 """A generated study with planted lesions, as a video."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from wce_lightning.data.frames.images import Pixels
 from wce_lightning.data.phantom import phantom_frame
 from wce_lightning.storage.files import write_csv
 
 _RATE = 25
+_TURN = 2  # degrees by which the capsule turns between two frames of one lesion
 _LESIONS = {range(60, 61): "vascular", range(170, 172): "inflammatory", range(290, 300): "vascular"}
 
 
@@ -23,8 +25,14 @@ def write_study(path: Path, frames: int = 400) -> tuple[Path, Path]:
     """
     rng = np.random.default_rng(1)
     planted = {number: label for numbers, label in _LESIONS.items() for number in numbers}
-    frame_labels = [planted.get(number, "normal") for number in range(frames)]
-    write_video(path, (phantom_frame(label, rng, patient=0)[0] for label in frame_labels))
+
+    def each_frame() -> Iterator[Pixels]:
+        for number in range(frames):
+            if number not in planted or number - 1 not in planted:
+                scene, first = phantom_frame(planted.get(number, "normal"), rng, patient=0)[0], number
+            yield np.asarray(Image.fromarray(scene).rotate(_TURN * (number - first), Image.Resampling.BICUBIC))
+
+    write_video(path, each_frame())
     labels = path.with_suffix(".csv")
     write_csv(labels, pd.DataFrame({"frame": list(planted), "label": planted.values()}))
     return path, labels
