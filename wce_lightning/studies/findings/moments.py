@@ -17,7 +17,7 @@ _SAME_SCENE = 0.3  # of the squared distance between two unrelated frames of the
 _SAMPLE = 200  # rows from which that distance is taken
 _OTHER_CLASS = 0.5  # by which a lesion class must be likelier than at the peak to be another lesion
 _RISE = 1.0  # in log odds, that makes another peak after a valley
-_USUAL = 0.25  # the quantile of a study's scores that stands for no lesion
+_USUAL = 0.05  # the quantile of a study's scores that stands for no lesion
 _WIDEST_HILL = 500  # rows on each side
 
 

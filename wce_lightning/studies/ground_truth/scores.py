@@ -192,5 +192,5 @@ def _found(total: Mapping[str, Any]) -> str:
 
 
 def _review_table(curve: Mapping[int, int]) -> list[str]:
-    rows = {"Findings read in each study": curve.keys(), "Lesions found": curve.values()}
+    rows = {"Findings read in each study": list(curve), "Lesions found": list(curve.values())}
     return [f"  {title:<28}" + "".join(f"{count:>6,}" for count in counts) for title, counts in rows.items()]
