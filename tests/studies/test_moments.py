@@ -26,14 +26,14 @@ def moments(log_odds, embeddings, threshold=1e-9):
     return find_moments(Decision(None, score, score >= threshold), score[:, None], embeddings)
 
 
-@pytest.mark.parametrize("scene_length", [1, 5, 130])
-@pytest.mark.parametrize("seed", range(5))
-def test_with_every_frame_flagged_four_lesions_are_among_the_first_findings(seed, scene_length):
-    rng = np.random.default_rng(seed)
-    log_odds = rng.normal(1, 0.1, 130)
+@pytest.mark.parametrize("scene_length", [1, 5, None])
+@pytest.mark.parametrize("dark", [0, 5, 40, 300])
+def test_with_every_frame_flagged_four_lesions_are_among_the_first_findings(dark, scene_length):
+    rng = np.random.default_rng(dark)
+    log_odds = np.append(rng.normal(1, 0.1, 130), np.full(dark, -12))
     for frames, value in LESIONS.items():
         log_odds[frames] += value
-    embeddings = scenes(rng, [scene_length] * (130 // scene_length)) if scene_length < 130 else np.ones((130, 2))
+    embeddings = scenes(rng, [scene_length] * 430)[: len(log_odds)] if scene_length else np.ones((len(log_odds), 2))
     found = moments(log_odds, embeddings)
     assert all(any(one.peak in frames for one in found[:6]) for frames in LESIONS)
     assert all(sum(one.start < frames.stop and frames.start < one.end for frames in LESIONS) <= 1 for one in found)

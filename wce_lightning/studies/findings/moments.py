@@ -18,6 +18,7 @@ _SAMPLE = 200  # rows from which that distance is taken
 _OTHER_CLASS = 0.5  # by which a lesion class must be likelier than at the peak to be another lesion
 _RISE = 1.0  # in log odds, that makes another peak after a valley
 _USUAL = 0.05  # the quantile of a study's scores that stands for no lesion
+_DEEPEST_FOOT = 3.0  # in log odds below a peak
 _WIDEST_HILL = 500  # rows on each side
 
 
@@ -67,7 +68,7 @@ def find_moments(decision: Decision, lesions: np.ndarray, embeddings: np.ndarray
         for row in range(peak + step, peak + step * (_LONGEST + 1), step):
             if not (0 <= row < len(heights) and is_free[row] and scenes.are_same(peak, row)):
                 break
-            is_next_peak = lowest < heights[peak] / 2 and heights[row] > lowest + _RISE
+            is_next_peak = lowest < _foot(heights[peak]) and heights[row] > lowest + _RISE
             if is_next_peak or (lesions[row] - lesions[peak]).max() > _OTHER_CLASS:
                 break
             is_free[row] = False
@@ -88,8 +89,8 @@ def find_moments(decision: Decision, lesions: np.ndarray, embeddings: np.ndarray
 def _ranked(moments: list[Moment], heights: np.ndarray) -> list[Moment]:
     """Order moments, which come highest first, so that the many views of one lesion do not fill the top of the list.
 
-    A moment's hill is the stretch around it that stays above half its height. The nth moment of a hill counts for an
-    nth of its height.
+    A moment's hill is the stretch around it that stays above its foot. The nth moment of a hill counts for an nth of
+    its height.
     """
     is_peak = np.zeros(len(heights), bool)
     worth = {}
@@ -100,8 +101,13 @@ def _ranked(moments: list[Moment], heights: np.ndarray) -> list[Moment]:
     return sorted(moments, key=lambda moment: -worth[moment])
 
 
+def _foot(height: float) -> float:
+    """Return the height below which a peak has ended: half its own, unless some very low scores make all else tall."""
+    return max(height / 2, height - _DEEPEST_FOOT)
+
+
 def _hill(heights: np.ndarray, peak: int) -> slice:
     start, end = max(0, peak - _WIDEST_HILL), peak + _WIDEST_HILL + 1
-    valleys = start + np.flatnonzero(heights[start:end] < heights[peak] / 2)
+    valleys = start + np.flatnonzero(heights[start:end] < _foot(heights[peak]))
     after = np.searchsorted(valleys, peak)
     return slice(valleys[after - 1] if after else start, valleys[after] if after < len(valleys) else end)
