@@ -29,6 +29,7 @@ COMMANDS = {
     "doubts": "List the labels most likely to be wrong",
     "saliency": "Score a model's heatmaps against lesion masks or boxes",
     "fewshot": "Score an encoder on few-shot episodes",
+    "adapt": "Fit a model to a hospital, from its studies",
     "enroll": "Add classes to a model from a few examples",
     "suggest": "List the frames most worth labelling",
     "scan": "Find lesions in whole studies",

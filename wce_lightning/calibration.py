@@ -9,6 +9,7 @@ import numpy as np
 from wce_lightning.classes import Classes
 from wce_lightning.errors import InputError
 from wce_lightning.operating_point import OperatingCurve
+from wce_lightning.text import counted
 
 DEFAULT_SENSITIVITY = 0.95
 DEFAULT_THRESHOLD = 0.5  # of a lesion score or a label for which no held-out frames chose one
@@ -25,6 +26,15 @@ class Decision:
 
 
 @dataclass(frozen=True)
+class LocalThreshold:
+    """The lesion threshold that `wce adapt` set on a hospital's own studies, each left out in turn."""
+
+    threshold: float
+    specificity: float  # that was asked for
+    studies: int
+
+
+@dataclass(frozen=True)
 class Calibration:
     """A model's temperature and thresholds. `wce_lightning.evaluation.calibrating` fits them."""
 
@@ -34,12 +44,14 @@ class Calibration:
     reject_distance: float | None = None  # from all examples, beyond which a frame is "none of these"
     sensitivity: float = DEFAULT_SENSITIVITY  # that the lesion threshold is chosen for
     fixed_threshold: float | None = None  # a lesion threshold that takes the place of that one
+    local: LocalThreshold | None = None  # which does so too, unless one is fixed
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
         """Read what `record` wrote."""
         curve = record["curve"] and OperatingCurve(**record["curve"])
-        return cls(**{**record, "curve": curve})
+        local = LocalThreshold(**record["local"]) if record.get("local") else None
+        return cls(**{**record, "curve": curve, "local": local})
 
     def record(self) -> dict[str, Any]:
         """Return this calibration as plain values, for a checkpoint, an export or a JSON file."""
@@ -52,27 +64,34 @@ class Calibration:
         if threshold is not None:
             if not 0 < threshold < 1:
                 raise InputError(f"--threshold is {threshold}. Use a probability between 0 and 1.")
-            return replace(self, fixed_threshold=threshold)
+            return replace(self, fixed_threshold=threshold, local=None)
         if sensitivity is None:
             return self
         if not 0 < sensitivity <= 1:
             raise InputError(f"--sensitivity is {sensitivity:g}. Use a share above 0 and up to 1, such as 0.95.")
+        if self.curve is None and self.local:
+            raise InputError(
+                "This model was adapted without labelled lesions, so its sensitivity is not known. "
+                "Run `wce adapt` again, with a lower --specificity or with --labels."
+            )
         if self.curve is None:
             raise InputError(
                 "--sensitivity needs the model's scores on validation lesions, and this model stores none that hold "
                 "for its classes. Use --threshold. `wce fit` stores them when its validation frames hold lesions."
             )
-        return replace(self, sensitivity=sensitivity, fixed_threshold=None)
+        return replace(self, sensitivity=sensitivity, fixed_threshold=None, local=None)
 
     def for_roles(self, fitted: Classes, used: Classes) -> Self:
         """Return what still holds when classes change roles: the curve says nothing about other lesion classes."""
-        return self if fitted.named("lesion") == used.named("lesion") else replace(self, curve=None)
+        return self if fitted.named("lesion") == used.named("lesion") else replace(self, curve=None, local=None)
 
     @property
     def threshold(self) -> float:
         """The lesion score from which a frame is flagged."""
         if self.fixed_threshold is not None:
             return self.fixed_threshold
+        if self.local:
+            return self.local.threshold
         if self.curve is None:
             return DEFAULT_THRESHOLD
         return min(self.curve.threshold_for(self.sensitivity), _HIGHEST_THRESHOLD)
@@ -80,7 +99,7 @@ class Calibration:
     @property
     def caution(self) -> str | None:
         """A warning if the threshold was not chosen on lesions, or on too few."""
-        if self.fixed_threshold is not None:
+        if self.fixed_threshold is not None or self.local:
             return None
         if self.curve is None:
             return f"No held-out lesions chose this model's threshold, so it is {DEFAULT_THRESHOLD}."
@@ -88,11 +107,21 @@ class Calibration:
 
     def in_words(self) -> str:
         """Say what the threshold is, and what is known of its sensitivity."""
+        if self.local:
+            return self._local_in_words(self.local)
         if self.curve is None:
             return f"The lesion sensitivity of threshold {self.threshold:.3g} is not known for this model."
         found = self.curve.sensitivity_at(self.threshold)
         said = f"Threshold {self.threshold:.3g} had a lesion sensitivity of {found:.3f} on the {self.curve.source}."
         return f"{said} {self.caution}" if self.caution else said
+
+    def _local_in_words(self, local: LocalThreshold) -> str:
+        studies = counted(local.studies, "study", "studies")
+        said = f"Threshold {local.threshold:.3g} was set for a specificity of {local.specificity:g} on {studies}."
+        if self.curve is None:
+            return f"{said} Its sensitivity at that hospital is not known."
+        found = self.curve.sensitivity_at(local.threshold)
+        return f"{said} It had a lesion sensitivity of {found:.3f} on the {self.curve.source}."
 
     def decide(self, classes: Classes, probabilities: np.ndarray) -> Decision:
         """Decide which labels each frame has, and whether it is flagged, from probabilities `[N, C]`."""

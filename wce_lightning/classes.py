@@ -8,7 +8,7 @@ import numpy as np
 
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.names import natural_key
-from wce_lightning.vocabulary import CLASS_ROLES, Role, match_name, role_by_name, section_order
+from wce_lightning.vocabulary import CLASS_ROLES, Role, match_name, means_no_lesion, role_by_name, section_order
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -127,6 +127,15 @@ class Classes(Sequence[str]):
     def match(self, typed: str) -> str | None:
         """Return the class that a typed name means, or None if it is none of these."""
         return match_name(typed, self.names)
+
+    def meant_by(self, label: str) -> str | None:
+        """Return the class that another table's label stands for: by its name, by its title, or as the normal class."""
+        by_title = {title: name for name, title in self.titles.items() if name in self.names}
+        name = self.match(label) or by_title.get(match_name(label, by_title) or "")
+        normal = self.named("normal")
+        if name is None and len(normal) == 1 and means_no_lesion(label, role_by_name(label)):
+            return normal[0]
+        return name
 
     @property
     def several_labels(self) -> bool:

@@ -70,7 +70,6 @@ def markdown(text: str) -> str:
     return re.sub(r"([\\`*_|<>\[\]$&~])", r"\\\1", one_line(text))
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str, plural: str | None = None) -> str:
     """Return a count with its noun, such as "1 frame" or "1,200 frames"."""
-    ending = "" if count == 1 else "s"
-    return f"{count:,} {noun}{ending}"
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -10,7 +10,7 @@ from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.console import note
 from wce_lightning.data.frames.inputs import find_frames
 from wce_lightning.errors import InputError
-from wce_lightning.inference.adaptation.unfamiliar import MANY, is_unfamiliar
+from wce_lightning.inference.adaptation.unfamiliar import MANY, REMEDY, is_unfamiliar
 from wce_lightning.inference.heatmaps.folder import ARRAY, picture_names, write_heatmaps
 from wce_lightning.inference.predictor import Precision, Predictor
 from wce_lightning.inference.submission import submission_names, submission_order, write_submission
@@ -103,7 +103,7 @@ def _summarise(table: pd.DataFrame, predictor: Predictor, out: Path) -> None:
     if "strangeness" in table and (unfamiliar := is_unfamiliar(table["strangeness"])).mean() >= MANY:
         note(
             f"Warning: {unfamiliar.sum():,} of them look unlike the training frames (strangeness above 1), as frames "
-            "of another camera do. Do not rely on the model there before testing it on such frames."
+            f"of another camera do. Do not rely on the model there before testing it on such frames. {REMEDY}"
         )
 
 

@@ -19,7 +19,7 @@ from wce_lightning.inference.ensembles.averaging import MEMBER_PREFIX, joined
 from wce_lightning.inference.ensembles.members import is_ensemble, member_runs, pooled_calibration
 from wce_lightning.inference.origin import Origin
 from wce_lightning.inference.rebuilding import offline, rebuild
-from wce_lightning.inference.trained_model import PREFIX, TrainedModel
+from wce_lightning.inference.trained_model import PREFIX, TrainedModel, read_adaptation
 from wce_lightning.models.saliency import SaliencyAugmentor
 from wce_lightning.models.weight_files import check_archive
 from wce_lightning.storage.files import digest
@@ -153,7 +153,8 @@ def _from_record(record: Mapping[str, Any], weights: Mapping[str, Tensor], name:
         _from_record(member, _under(weights, MEMBER_PREFIX.format(number)), name)
         for number, member in enumerate(record["members"])
     ]
-    return joined(members, name, Calibration.from_record(record["calibration"]))
+    ensemble = joined(members, name, Calibration.from_record(record["calibration"]))
+    return replace(ensemble, adaptation=read_adaptation(record))
 
 
 def _under(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:

@@ -39,6 +39,7 @@ class Outputs:
     distance: np.ndarray  # [N], to that example
     strangeness: np.ndarray | None = None  # [N], above 1 for a frame unlike the training frames
     disagreement: np.ndarray | None = None  # [N], of an ensemble's members
+    unadapted: np.ndarray | None = None  # [N, trained classes], the probabilities before any adapting or enrolling
 
     @classmethod
     def joined(cls, batches: Sequence[Self]) -> Self:
@@ -61,6 +62,7 @@ class Predictor:
     examples: list[str] = field(default_factory=list)  # names of the training and enrolled frames that it can point to
     batch: int = BATCH  # frames that suit one call of `run` on this device
     seconds: float = 0.0  # that the model itself has taken so far in `run_items`
+    familiar_up_to: float = 1.0  # by which adapting has divided the strangeness
 
     @staticmethod
     def load(model: str | Path, device: str | None = "auto", precision: Precision = "full") -> "Predictor":
@@ -110,6 +112,15 @@ class Predictor:
         """The same for two predictors that give the same outputs because they are the same model."""
         raise NotImplementedError
 
+    @property
+    def trained_fingerprint(self) -> str:
+        """The fingerprint that the model had before it was adapted or enrolled."""
+        return self.fingerprint
+
+    def adapted(self, embeddings: np.ndarray, unadapted: np.ndarray) -> np.ndarray:
+        """Return what `run` would give as probabilities, from the outputs of the model with `trained_fingerprint`."""
+        return unadapted
+
     def run_files(self, files: Sequence[str]) -> Outputs:
         """Score image files."""
         return self.run_items(files, read_image)
@@ -128,6 +139,11 @@ class Predictor:
         frames = progress(_ahead(prepare, items, 2 * self.batch), f"{work} frames", len(items))
         while batch := list(islice(frames, self.batch)):
             yield np.stack(batch)
+
+
+def unit_rows(embeddings: np.ndarray) -> np.ndarray:
+    """Return embeddings `[N, D]` at a length of 1, as a scan stores them."""
+    return np.asarray(embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True).clip(1e-12))
 
 
 def _ahead(prepare: Callable[[T], Pixels], items: Iterable[T], most: int) -> Iterator[Pixels]:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from wce_lightning.calibration import Calibration
 from wce_lightning.classes import Classes
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.inference.adaptation.gallery import Gallery
+from wce_lightning.inference.adaptation.local_head import Adaptation
 from wce_lightning.inference.origin import Origin
 from wce_lightning.inference.rebuilding import BuiltBy, describe
 from wce_lightning.models.network import Network
@@ -40,6 +41,7 @@ class TrainedModel:
     familiarity: dict[str, Any] | None = None  # what the training frames look like
     built_by: BuiltBy | None = None  # the task, for a network that its architecture does not describe
     members: tuple["TrainedModel", ...] = ()  # of an ensemble, whose network averages them
+    adaptation: Adaptation | None = None  # what `wce adapt` and `wce enroll` added
     example_names: Mapping[str, str] = field(default_factory=dict)  # by the gallery's ids; never stored
 
     @classmethod
@@ -52,13 +54,15 @@ class TrainedModel:
             "origin": Origin(**record["origin"]),
             "calibration": Calibration.from_record(record["calibration"]),
             "gallery": record["gallery"] and Gallery(**record["gallery"]).cpu(),
+            "adaptation": read_adaptation(record),
             "example_names": record.get("example_names", {}),
         }
         return cls(network, **values)
 
     def record(self) -> dict[str, Any]:
         """Return what a checkpoint holds under the key `wce`, beside Lightning's own keys."""
-        common = {"format": FORMAT, "calibration": self.calibration.record()}
+        adaptation = self.adaptation and self.adaptation.record()
+        common = {"format": FORMAT, "calibration": self.calibration.record(), "adaptation": adaptation}
         if self.members:
             return common | {"members": [member.record() for member in self.members]}
         return {
@@ -82,6 +86,20 @@ class TrainedModel:
         if self.gallery is None:
             return list(self.classes)
         return [self.classes[number] for number in self.gallery.labels[~self.gallery.enrolled].unique().tolist()]
+
+    def as_trained(self) -> "TrainedModel":
+        """Return the model as it was before any adapting or enrolling. It shares this one's network."""
+        model = replace(self, adaptation=None, calibration=self.adaptation.home) if self.adaptation else self
+        if self.gallery is None or not self.gallery.has_enrolled:
+            return model
+        gallery, head = self.gallery.without_enrolled(), self.network.architecture.classes
+        names = self.classes[: max(head, int(gallery.labels.max()) + 1)]  # enrolled classes come last
+        return replace(model, gallery=gallery, classes=self.classes.only(names))
+
+
+def read_adaptation(record: Mapping[str, Any]) -> Adaptation | None:
+    """Return the adaptation that the record of a model or an ensemble holds, if any."""
+    return Adaptation.from_record(record["adaptation"]) if record.get("adaptation") else None
 
 
 _STORED_FIELDS = [one.name for one in fields(TrainedModel) if one.name not in ("network", "members", "example_names")]

@@ -11,7 +11,7 @@ from wce_lightning.data.frames.identity import frame_id
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.evaluation.frames.predictions import Predictions
 from wce_lightning.evaluation.frames.scores import Provenance, Scores
-from wce_lightning.inference.adaptation.unfamiliar import MANY, is_unfamiliar
+from wce_lightning.inference.adaptation.unfamiliar import MANY, REMEDY, is_unfamiliar
 from wce_lightning.inference.backends.devices import device_name
 from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.checkpoint import load_model, model_digest, model_folder
@@ -136,7 +136,7 @@ class _Test:
         share = is_unfamiliar(outputs.strangeness).mean()
         warning = (
             f"{share:.0%} of these frames are unlike the training frames, as those of another camera are. "
-            "The model's thresholds may not suit them."
+            f"The model's thresholds may not suit them. {REMEDY}"
         )
         return [warning] if share >= MANY else []
 

@@ -21,6 +21,7 @@ FINDINGS = "findings.json"
 FRAMES = "frames.csv"
 EMBEDDINGS = "embeddings.npy"
 DISTINCT = "distinct.npy"
+UNADAPTED = "unadapted.npz"  # the outputs of an adapted or enrolled model, as it was trained
 REVIEW = "review.html"
 SCORES = "scores.json"
 EVENT_NUMBERS = "event_numbers.npy"  # by which the labels count each frame, where that is not its position
@@ -83,9 +84,19 @@ class StudyFolder:
     def embeddings(self) -> np.ndarray:
         """Return the embedding of each distinct frame, `[rows, D]`, which is read from disk as it is used."""
         try:
-            return np.load(self / EMBEDDINGS, mmap_mode="r")  # type: ignore[no-any-return]
+            return np.load(self / EMBEDDINGS, mmap_mode="r")
         except (OSError, ValueError, EOFError) as error:
             raise InputError(f"The embeddings of {self} cannot be read. Scan it again with --overwrite.") from error
+
+    def save_unadapted(self, probabilities: np.ndarray, strangeness: np.ndarray) -> None:
+        """Keep what the model gave each distinct frame before it was adapted, so that it can be adapted again."""
+        np.savez(self / UNADAPTED, probabilities=probabilities, strangeness=strangeness)
+
+    def unadapted(self) -> dict[str, np.ndarray]:
+        """Return what `save_unadapted` kept, by name."""
+        self.require_unedited(UNADAPTED)
+        with np.load(self / UNADAPTED) as arrays:
+            return dict(arrays)
 
     def pictures(self) -> list[str]:
         """Return the names of all stills and heatmaps."""
@@ -98,7 +109,7 @@ class StudyFolder:
 
     def require_replaceable(self) -> None:
         """Refuse, before the work starts, if a file that a scan writes is someone else's or was edited."""
-        self._owned.check(*PARTS, *self.pictures(), overwrite=True)
+        self._owned.check(*PARTS, UNADAPTED, *self.pictures(), overwrite=True)
 
     @contextmanager
     def replacing(self, keep: Collection[str] = ()) -> Iterator["StudyFolder"]:
@@ -108,7 +119,7 @@ class StudyFolder:
 
     def adding(self, keep: Collection[str] = ()) -> AbstractContextManager["StudyFolder"]:
         """Yield an empty folder whose files then join the scan. What earlier labels gave goes, unless in `keep`."""
-        return self.replacing(keep={*PARTS, *self.pictures(), *keep})
+        return self.replacing(keep={*PARTS, UNADAPTED, *self.pictures(), *keep})
 
     def copy_from(self, other: "StudyFolder", names: Iterable[str]) -> None:
         """Copy those of these files that are not here yet."""

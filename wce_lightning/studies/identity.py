@@ -4,10 +4,9 @@ import numpy as np
 
 from wce_lightning.data.studies.study import Source, Study
 from wce_lightning.errors import InputError
-from wce_lightning.inference.predictor import Predictor
+from wce_lightning.inference.predictor import Predictor, unit_rows
 from wce_lightning.storage.scan_folder import EMBEDDINGS, StudyFolder
 from wce_lightning.studies.result import ScanResult, ScanSummary
-from wce_lightning.studies.scoring.scoring import unit_rows
 
 _SAMPLE = 32  # frames spread over a study, and at most as many best frames of its findings
 _ROUNDING = 0.03  # in a probability or a unit embedding, between two devices

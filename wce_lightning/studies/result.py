@@ -81,6 +81,12 @@ class ScanSummary:
     copies: float | None = 1  # how often the export shows each image, or None if that cannot be told
     page: int = PAGE
     frames_digest: str | None = None  # of `frames.csv`, once that is written
+    adapted_from: str | None = None  # the model's fingerprint before it was adapted or enrolled, if that differs
+
+    @property
+    def trained_model(self) -> str:
+        """The fingerprint of the model that gave the embeddings."""
+        return self.adapted_from or self.model
 
     @classmethod
     def read(cls, folder: StudyFolder) -> Self:
@@ -96,6 +102,7 @@ class ScanSummary:
             "study": self.study,
             **asdict(self.reading),
             "model": self.model,
+            "adapted_from": self.adapted_from,
             **self.rule.record(),
             **asdict(self.trust),
             "copies": self.copies,
@@ -134,6 +141,14 @@ class ScanResult(ScanSummary):
         summary = replace(summary, frames_digest=digest(folder / FRAMES))
         write_json(folder / FINDINGS, summary.record())
         return summary
+
+    def trained_scores(self, folder: StudyFolder) -> FrameScores:
+        """Return the outputs of `trained_model`, with their embeddings."""
+        scores = replace(self.frame_scores(), embeddings=folder.embeddings())
+        if self.adapted_from is None:
+            return scores
+        stored = folder.unadapted()
+        return replace(scores, probabilities=stored["probabilities"], strangeness=stored["strangeness"])
 
     def frame_scores(self) -> FrameScores:
         """Return the model's outputs, from which the study can be decided again."""
@@ -189,7 +204,7 @@ def _fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
     trust = {one.name: record[one.name] for one in fields(Trust)}
     trust["not_assessed"] = [NotAssessed(**one) for one in record["not_assessed"]]
     return {
-        **{name: record[name] for name in ("study", "model", "copies", "page", "frames_digest")},
+        **{name: record[name] for name in ("study", "model", "adapted_from", "copies", "page", "frames_digest")},
         "reading": Reading(**reading),
         "rule": Rule.from_record(record),
         "trust": Trust(**trust),

@@ -22,6 +22,7 @@ from wce_lightning.storage.scan_folder import (
     PARTS,
     REVIEW,
     SCORES,
+    UNADAPTED,
     ScanFolder,
     StudyFolder,
     still_name,
@@ -82,7 +83,7 @@ class Scanner:
         earlier = ScanSummary.read(folder)
         as_scanned = study.through(earlier.reading.camera)
         is_same = is_same_study(folder, earlier, as_scanned, source, self.predictor)
-        is_same_model = earlier.model == self.predictor.fingerprint
+        is_same_model = self._has_features_of(earlier)
         is_same_picture = as_scanned.camera == study.camera
         if not (is_same and is_same_model) and not self.overwrite:
             if not is_better_copy(folder, earlier, as_scanned, self.predictor):
@@ -95,13 +96,19 @@ class Scanner:
             return self._score(study, source, folder, sound, is_same_picture, earlier.reading.frames_read)
 
         has_scores = is_same and is_same_model and is_same_picture and folder.has(FRAMES, EMBEDDINGS, DISTINCT)
-        if has_scores and not (self.rule.keeps(earlier.rule) and folder.has(REVIEW)):
+        is_same_decision = earlier.model == self.predictor.fingerprint and self.rule.keeps(earlier.rule)
+        if has_scores and not (is_same_decision and folder.has(REVIEW)):
             return self._decide_again(study, folder)
         if self.overwrite or not has_scores:
             return self._score(study, source, folder, folder.stills() if is_same else (), is_same_picture)
         if earlier.page < PAGE:
             self._renew_page(study, folder)
         return Scan(folder, earlier, "nothing")
+
+    def _has_features_of(self, earlier: ScanSummary) -> bool:
+        """Tell whether a scan was made by this model, or by one that differs only in how it was adapted."""
+        predictor = self.predictor
+        return earlier.model == predictor.fingerprint or earlier.trained_model == predictor.trained_fingerprint
 
     def _score(
         self,
@@ -141,15 +148,37 @@ class Scanner:
     def _decide_again(self, study: Study, folder: StudyFolder) -> Scan:
         folder.require_replaceable()
         earlier = ScanResult.read(folder)
-        with folder.replacing(keep=(EMBEDDINGS, DISTINCT, EVENT_NUMBERS)) as stage:
-            stage.copy_from(folder, folder.pictures())
-            scores = replace(earlier.frame_scores(), embeddings=folder.embeddings())
+        scores = replace(earlier.frame_scores(), embeddings=folder.embeddings())
+        is_same_model = earlier.model == self.predictor.fingerprint
+        kept = [EMBEDDINGS, DISTINCT, EVENT_NUMBERS, *([UNADAPTED] if is_same_model else [])]
+        # An enrolled class has heatmaps of its own.
+        has_same_heatmaps = earlier.rule.classes.names == self.rule.classes.names
+        with folder.replacing(keep=kept) as stage:
+            stage.copy_from(folder, folder.pictures() if has_same_heatmaps else map(still_name, folder.stills()))
+            if not is_same_model:
+                scores = self._adapted(earlier.trained_scores(folder), stage)
             return Scan(folder, self._write(study, earlier.reading, scores, stage, folder), "decide")
+
+    def _adapted(self, trained: FrameScores, stage: StudyFolder) -> FrameScores:
+        """Return what this model would give, from the stored outputs of the model that it was adapted from."""
+        assert trained.embeddings is not None
+        if self._adapted_from:
+            stage.save_unadapted(trained.probabilities, trained.strangeness)
+        return replace(
+            trained,
+            probabilities=self.predictor.adapted(trained.embeddings, trained.probabilities),
+            strangeness=trained.strangeness / self.predictor.familiar_up_to,
+        )
+
+    @property
+    def _adapted_from(self) -> str | None:
+        trained = self.predictor.trained_fingerprint
+        return None if trained == self.predictor.fingerprint else trained
 
     def _renew_page(self, study: Study, folder: StudyFolder) -> None:
         """Write today's page and its stills for findings that stay as they are."""
         earlier = ScanResult.read(folder)
-        with folder.replacing(keep=(*PARTS, SCORES, EVENT_NUMBERS)) as stage:
+        with folder.replacing(keep=(*PARTS, UNADAPTED, SCORES, EVENT_NUMBERS)) as stage:
             stage.copy_from(folder, folder.pictures())
             self.write_page(stage, with_stills(earlier, stage, study, self.predictor), folder.path)
 
@@ -157,7 +186,7 @@ class Scanner:
         self, study: Study, reading: Reading, scores: FrameScores, stage: StudyFolder, folder: StudyFolder
     ) -> ScanSummary:
         result = decide_study(folder.name, self.predictor.fingerprint, reading, scores, self.rule)
-        result = with_stills(result, stage, study, self.predictor)
+        result = with_stills(replace(result, adapted_from=self._adapted_from), stage, study, self.predictor)
         result = with_boxes(result, stage, study, self.predictor)
         self.write_page(stage, result, folder.path)
         return result.write(stage)

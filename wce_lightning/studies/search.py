@@ -9,86 +9,111 @@ import torch
 from scipy.ndimage import maximum_filter1d
 
 from wce_lightning.console import note
-from wce_lightning.data.frames.images import entries
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.storage.scan_folder import DISTINCT, EMBEDDINGS, ScanFolder, StudyFolder
+from wce_lightning.inference.adaptation.background import Background, Detectors
+from wce_lightning.inference.predictor import unit_rows
+from wce_lightning.storage.scan_folder import DISTINCT, ScanFolder, StudyFolder
+from wce_lightning.studies.finished_scans import scans_in
 from wce_lightning.studies.result import ScanSummary
 
-COLUMNS = ["study", "frame", "time", "similarity", "example"]
+COLUMNS = ["study", "frame", "time", "score", "similarity", "example"]
 _BLOCK = 2048  # frames at a time, which stay in the processor's cache
 _REACH = 5  # distinct frames on each side, so a moment survives a gap of twice as many
+_SAMPLE = 5000  # frames of all the studies, from which their usual variation is taken
 
 
 def find_studies(paths: Sequence[Path]) -> tuple[list[StudyFolder], Path]:
-    """Return the studies in the folders of `wce scan`, or those named themselves, and the model that scanned them."""
-    studies = list(dict.fromkeys(study for path in paths for study in _studies_in(path)))
+    """Return the studies in the folders of `wce scan`, or those named themselves, and a model that scanned them."""
+    scans = {study: ScanSummary.read(study) for path in paths for study in _studies_in(path)}
     by_model: dict[str, list[str]] = {}
-    for study in studies:
-        scan = ScanSummary.read(study)
-        by_model.setdefault(scan.model, []).append(study.name)
+    for study, scan in scans.items():
+        by_model.setdefault(scan.trained_model, []).append(study.name)
         if not scan.reading.complete:
             note(f"Only part of {study.name} was scanned, and is searched: {first_few(scan.reading.problems, 3)}.")
     if len(by_model) > 1:
         listing = "; ".join(f"{first_few(names)} by model {model}" for model, names in by_model.items())
         raise InputError(f"Embeddings of different models do not compare ({listing}). Scan all with one model.")
-    (fingerprint,) = by_model
-    homes = [ScanFolder(study.path.parent) for study in studies]
-    for home in homes:
+    copies = [(ScanFolder(study.path.parent), scan.model) for study, scan in scans.items()]
+    for home, fingerprint in copies:
         model = home.model(fingerprint)
         if model:
-            return studies, model
-    stem = homes[0].model_stem(fingerprint)
+            return list(scans), model
+    stem = ScanFolder.model_stem(*copies[0])
     raise InputError(f"The scan's model, {stem}.*, is missing. Run the same `wce scan` again to restore it.")
 
 
 def _studies_in(path: Path) -> list[StudyFolder]:
-    scans = ScanFolder(path)
-    scans.finish_moves()
-    if StudyFolder(path).is_scan():
-        return [StudyFolder(path)]
-    studies = scans.studies()
+    studies = scans_in(path, "searched")
     if not studies:
         raise InputError(f"{path} holds no scanned study. Name the --out folder of `wce scan`.")
-    others = [one.name for one in entries(path).values() if one.is_dir() and StudyFolder(one) not in studies]
-    if others:
-        note(f"Not searched, for lack of a finished scan in {path}: {first_few(others, 20)}. `wce scan` makes one.")
     return studies
 
 
-def search(studies: Sequence[StudyFolder], examples: np.ndarray, count: int) -> pd.DataFrame:
-    """Return the `count` best moments, by the cosine to the nearest of `examples` `[K, D]`."""
-    unit = torch.nn.functional.normalize(torch.from_numpy(examples).float())
+def search(
+    studies: Sequence[StudyFolder], examples: np.ndarray, count: int, counter_examples: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Return the `count` best moments for the embeddings `examples` `[K, D]`, with the `folder` of each."""
+    examples = unit_rows(examples)
+    detector = detector_for(studies, examples, counter_examples)
     rows = []
     for study in studies:
-        try:
-            stored = np.load(study / EMBEDDINGS, mmap_mode="c")
-            places = np.load(study / DISTINCT)
-        except (OSError, ValueError, EOFError) as error:
-            raise InputError(f"The embeddings of {study} cannot be read. Scan it again with --overwrite.") from error
-        if stored.shape != (len(places), unit.shape[1]):
-            raise InputError(f"The embeddings of {study} are not those of its scan. Scan it again with --overwrite.")
-        blocks = torch.from_numpy(stored).split(_BLOCK)
-        similarity, nearest = torch.cat([block.float() @ unit.T for block in blocks]).max(1)
-        for row in moments(similarity.numpy(), count):
+        stored, places = _stored(study, examples.shape[1])
+        scores = scores_of(stored, detector)
+        for row in moments(scores, count):
             frame, time = places[row]
-            rows.append((study.name, int(frame), time, min(1.0, float(similarity[row])), int(nearest[row])))
-    table = pd.DataFrame(rows, columns=COLUMNS)
-    return table.nlargest(count, "similarity").reset_index(drop=True)
+            cosines = examples @ stored[row]
+            similarity = min(1.0, float(cosines.max()))
+            rows.append((study.name, int(frame), time, float(scores[row]), similarity, int(cosines.argmax()), study))
+    table = pd.DataFrame(rows, columns=[*COLUMNS, "folder"])
+    return table.nlargest(count, "score").reset_index(drop=True)
 
 
-def moments(similarity: np.ndarray, count: int) -> list[int]:
+def detector_for(
+    studies: Sequence[StudyFolder], examples: np.ndarray, counter_examples: np.ndarray | None = None
+) -> Detectors:
+    """Return the detector of what `examples` have in common, and the usual frames of these studies lack."""
+    samples = []
+    for study in studies:
+        stored = _stored(study, examples.shape[1])[0]
+        step = -(-len(stored) * len(studies) // _SAMPLE)
+        samples.append(stored[::step].astype(np.float32))
+    background = Background(np.concatenate(samples), np.repeat(np.arange(len(samples)), list(map(len, samples))))
+    counter_examples = None if counter_examples is None else unit_rows(counter_examples)
+    return background.detectors(unit_rows(examples).mean(0, keepdims=True) - background.mean, counter_examples)
+
+
+def scores_of(stored: np.ndarray, detector: Detectors) -> np.ndarray:
+    """Score a study's stored embeddings. torch widens half precision far faster than NumPy does."""
+    weights = torch.from_numpy(detector.weights[0])
+    blocks = (torch.tensor(stored[start : start + _BLOCK]) for start in range(0, len(stored), _BLOCK))
+    return np.asarray(torch.cat([block.float() @ weights for block in blocks]).numpy() + detector.offsets[0])
+
+
+def _stored(study: StudyFolder, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a study's embeddings, and the number and time of each."""
+    stored = study.embeddings()
+    try:
+        places = np.load(study / DISTINCT)
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"{study / DISTINCT} cannot be read. Scan the study again with --overwrite.") from error
+    if stored.shape != (len(places), width):
+        raise InputError(f"The embeddings of {study} are not those of its scan. Scan it again with --overwrite.")
+    return stored, places
+
+
+def moments(scores: np.ndarray, count: int) -> list[int]:
     """Return the best row of each moment, best first.
 
     A moment is the stretch around a peak that stays above halfway between it and the study's median.
     A lower peak whose stretch runs into an earlier moment is only its slope.
     """
-    bridged = maximum_filter1d(similarity, 2 * _REACH + 1)
-    usual = np.median(similarity)
-    left = similarity.copy()
+    bridged = maximum_filter1d(scores, 2 * _REACH + 1)
+    usual = np.median(scores)
+    left = scores.copy()
     peaks: list[int] = []
     while len(peaks) < count and np.isfinite(left).any():
         peak = int(left.argmax())
-        level = min(similarity[peak], (similarity[peak] + usual) / 2)
+        level = min(scores[peak], (scores[peak] + usual) / 2)
         breaks = np.concatenate([[-1], np.flatnonzero(bridged < level), [len(left)]])
         after = np.searchsorted(breaks, peak)
         stretch = slice(breaks[after - 1] + 1, breaks[after])

@@ -1,5 +1,6 @@
 """Lesion or not: how well the lesion score separates the frames, and what happens at the threshold."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -78,9 +79,10 @@ def patient_scores(frames: pd.DataFrame) -> tuple[Values, Values]:
 def _thresholds(predictions: Predictions) -> Values:
     """Say which thresholds flagged the frames, and what chose them."""
     model, deciders = predictions.calibration, predictions.deciders
-    curve = model.curve if model.fixed_threshold is None else None
+    curve = model.curve if model.fixed_threshold is None and model.local is None else None
     return {
         "target": model.sensitivity if curve else None,
+        "adapted": asdict(model.local) if model.local else None,
         "threshold": model.threshold,
         "thresholds": {fold: one.threshold for fold, one in deciders.items()},
         "source": next((one.curve.source for one in deciders.values() if one.curve), curve.source) if curve else None,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -14,11 +15,22 @@ from wce_lightning.data.frames.inputs import set_aside, unlabelled_images
 from wce_lightning.data.sources import has_label_files, read_frames
 from wce_lightning.data.table import FrameTable, frame_table
 from wce_lightning.errors import InputError, first_few
+from wce_lightning.inference.adaptation.background import Background, folds_of, passed_by
 from wce_lightning.inference.adaptation.gallery import Gallery
+from wce_lightning.inference.adaptation.local_frames import LocalFrames
+from wce_lightning.inference.adaptation.local_head import Adaptation, Enrolled
+from wce_lightning.inference.adaptation.training_examples import lesion_directions, usual_examples
+from wce_lightning.inference.adaptation.unfamiliar import is_unfamiliar
 from wce_lightning.inference.backends.pytorch import TorchPredictor
+from wce_lightning.inference.predictor import unit_rows
 from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.names import readable
-from wce_lightning.vocabulary import match_name
+from wce_lightning.text import counted
+
+FALSE_ALARMS = 0.01
+_FEWEST_NORMAL = 20  # examples, for them to show how normal frames vary
+_FEWEST_STUDIES = 3  # that can be left out in turn
+_RUNS = 5  # of neighbouring frames, which are left out in turn where studies cannot be
 
 
 def read_examples(source: Path) -> FrameTable:
@@ -37,34 +49,129 @@ def read_examples(source: Path) -> FrameTable:
     return read_frames(source)
 
 
-def enrol(model: TrainedModel, examples: pd.DataFrame, roles: Mapping[str, str] | None = None) -> TrainedModel:
-    """Return a new model. Examples of a class that it knows, in any letter case, join that class.
-
-    `roles` are those of the new classes, where their names do not say them.
-    """
-    old = model.gallery
+def require_enrollable(model: TrainedModel, false_alarms: float) -> None:
+    """Refuse a model that cannot enrol, or a rate that is none."""
+    if not 0 < false_alarms < 1:
+        raise InputError(f"--false_alarms is {false_alarms:g}. Use a share between 0 and 1, such as {FALSE_ALARMS}.")
     if model.members or model.classes.several_labels:
         raise InputError("Only a single model that gives one label a frame can enrol classes. Name such a run.")
-    if old is None:
+    if model.gallery is None:
         raise InputError("This run has not finished, so it holds no examples yet. Continue it with --resume.")
+
+
+def enrol(
+    model: TrainedModel,
+    examples: pd.DataFrame,
+    roles: Mapping[str, str] | None = None,
+    local: LocalFrames | None = None,
+    false_alarms: float = FALSE_ALARMS,
+) -> tuple[TrainedModel, str]:
+    """Return a new model, and a sentence on its thresholds. Examples of a class that it knows join that class.
+
+    `roles` are those of the new classes, where their names do not say them. `local` is a sample of the studies of the
+    hospital that the examples come from.
+    """
+    require_enrollable(model, false_alarms)
+    classes = _with_new_classes(model.classes, examples["label"].unique().tolist(), roles or {})
+    labels = np.array([classes.index(classes.meant_by(name)) for name in examples["label"]])
+    outputs = TorchPredictor(model.as_trained()).run_files(examples["file"].tolist())
     digests = with_identity(examples)["digest"].tolist()
-    names = list(model.classes)
-    for name in examples["label"].unique():
-        if match_name(name, names) is None:
-            names.append(name)
-    classes = Classes.of(names, {**(roles or {}), **model.classes.as_dict()}, titles=model.classes.titles)
-    labels = torch.tensor([classes.index(classes.match(name)) for name in examples["label"]])
-    embeddings = torch.from_numpy(TorchPredictor(model).run_files(examples["file"].tolist()).embeddings)
-    gallery = Gallery(
-        torch.cat([old.embeddings.cpu(), embeddings]),
-        torch.cat([old.labels.cpu(), labels]),
-        [*old.ids, *map(frame_id, digests)],
-        torch.cat([old.enrolled.cpu(), torch.ones(len(labels), dtype=torch.bool)]),
+    ids = [frame_id(digest) for digest in digests]
+    assert model.gallery is not None
+    enrolled = replace(
+        model,
+        classes=classes,
+        gallery=model.gallery.with_enrolled(torch.from_numpy(outputs.embeddings), torch.from_numpy(labels), ids),
+        origin=replace(model.origin, enrolled=(*model.origin.enrolled, *digests)),
+        example_names={**model.example_names, **dict(zip(ids, examples["path"], strict=True))},
     )
-    origin = replace(model.origin, enrolled=(*model.origin.enrolled, *digests))
-    example_names = {**model.example_names, **dict(zip(map(frame_id, digests), examples["path"], strict=True))}
-    # The enrolled examples change every frame's lesion score, so the old curve says nothing of the new model.
-    calibration = replace(model.calibration, curve=None)
-    return replace(
-        model, classes=classes, gallery=gallery, origin=origin, calibration=calibration, example_names=example_names
+
+    adaptation = model.adaptation or Adaptation(model.calibration)
+    if local is not None:
+        adaptation = replace(adaptation, background=Background.of(local.embeddings, local.studies).stored())
+    is_strange = outputs.strangeness is not None and is_unfamiliar(outputs.strangeness).mean() > 0.5
+    background, usual = _background(enrolled, adaptation, bool(is_strange))
+    detectors = fit_enrolled(enrolled, background, false_alarms)
+    if detectors is None:
+        raise InputError(
+            "All these examples are of a normal class, so there is nothing to recognise. "
+            "To fit the model to a hospital's normal frames, use `wce adapt`."
+        )
+    said = (
+        f"Each enrolled class has a threshold that {100 * false_alarms:g}% of {usual} reach. "
+        "Frames below it are decided as before."
     )
+    if len(background) * false_alarms < 1:
+        said += " So few frames cannot show so low a rate, so expect more. Add --studies."
+    return replace(enrolled, adaptation=replace(adaptation, enrolled=detectors)), said
+
+
+def fit_enrolled(model: TrainedModel, background: Background, false_alarms: float) -> Enrolled | None:
+    """Return the detectors of the classes that have enrolled examples, or None if only normal frames were enrolled."""
+    trained = model.as_trained()
+    embeddings, labels = _enrolled_examples(model)
+    is_usual = _of_usual_class(model, labels)
+    numbers = np.unique(labels[~is_usual])
+    if not len(numbers):
+        return None
+    means = np.stack([embeddings[labels == number].mean(0) for number in numbers])
+    counter_examples = embeddings[is_usual]
+
+    groups = background.studies
+    if len(np.unique(groups)) < _FEWEST_STUDIES:
+        groups = np.arange(len(background)) * _RUNS // len(background)
+    held_out = np.zeros((len(background), len(numbers)))
+    for left_out in folds_of(groups):
+        is_out = np.isin(groups, left_out)
+        rest = background[~is_out] if not is_out.all() else background
+        held_out[is_out] = rest.detectors(means - rest.mean, counter_examples)(background.embeddings[is_out])
+
+    rivals = lesion_directions(trained)
+    directions = np.array([*(means - background.mean), *rivals.values()])
+    detectors = background.detectors(directions, counter_examples)
+    return Enrolled(
+        detectors=detectors[: len(numbers)],
+        classes=numbers,
+        thresholds=np.array([passed_by(false_alarms, scores, background.shares) for scores in held_out.T]),
+        rivals=detectors[len(numbers) :],
+        rival_classes=np.array([trained.classes.index(name) for name in rivals], int),
+        false_alarms=false_alarms,
+    )
+
+
+def _with_new_classes(known: Classes, labels: list[str], roles: Mapping[str, str]) -> Classes:
+    for label in labels:
+        if known.meant_by(label) is None:
+            all_roles = {**roles, **known.as_dict()}
+            known = Classes.of([*known, label], all_roles, titles=known.titles, listed=known.sections)
+    return known
+
+
+def _background(model: TrainedModel, adaptation: Adaptation, is_strange: bool) -> tuple[Background, str]:
+    """Return the frames that the examples must stand out from, and words for them."""
+    if adaptation.background is not None:
+        studies = counted(len(np.unique(adaptation.background.studies)), "study", "studies")
+        return adaptation.background, f"the frames of your {studies}"
+    embeddings, labels = _enrolled_examples(model)
+    normal = embeddings[_of_usual_class(model, labels)]
+    if len(normal) >= _FEWEST_NORMAL:
+        return Background(normal, np.zeros(len(normal), int)), f"your {len(normal):,} normal examples"
+    if is_strange:
+        raise InputError(
+            "Most of these examples are unlike the training frames, so the model could learn their camera in place of "
+            f"their class. Add --studies with videos or scans from that hospital, or {_FEWEST_NORMAL} normal examples."
+        )
+    usual = usual_examples(model.as_trained())
+    words = f"the model's {len(usual):,} stored training frames, which are from its own camera,"
+    return Background(usual, np.zeros(len(usual), int)), words
+
+
+def _enrolled_examples(model: TrainedModel) -> tuple[np.ndarray, np.ndarray]:
+    gallery = model.gallery
+    assert isinstance(gallery, Gallery)
+    return unit_rows(gallery.embeddings[gallery.enrolled].cpu().numpy()), gallery.labels[gallery.enrolled].cpu().numpy()
+
+
+def _of_usual_class(model: TrainedModel, labels: np.ndarray) -> np.ndarray:
+    """Examples of a normal class that was trained show what is usual. All others are to be recognised."""
+    return np.asarray(model.classes.having("normal")[labels] & (labels < len(model.as_trained().classes)))

@@ -15,11 +15,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from wce_lightning.inference.adaptation.unfamiliar import FAMILIAR_SHARE
 from wce_lightning.models.backbones import Backbone
 from wce_lightning.models.hooks import tapped
 from wce_lightning.models.network import Network
 
-FAMILIAR_SHARE = 0.95
 # Of the validation frames, which keeps them clear of a warning. Asking for more would let one odd patient set a limit
 # that hides other cameras.
 _FAMILIAR_VALIDATION_SHARE = 0.85

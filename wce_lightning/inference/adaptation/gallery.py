@@ -1,6 +1,7 @@
 """Embedded examples, and the class probabilities that follow from them."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import torch
@@ -47,6 +48,21 @@ class Gallery(nn.Module):
         tensors = {name: getattr(self, name).cpu() for name in ("embeddings", "labels", "enrolled")}
         return {**tensors, "ids": self.ids}
 
+    def with_enrolled(self, embeddings: Tensor, labels: Tensor, ids: Sequence[str]) -> "Gallery":
+        """Return a gallery that also has these examples."""
+        return Gallery(
+            torch.cat([self.embeddings.cpu(), embeddings]),
+            torch.cat([self.labels.cpu(), labels]),
+            [*self.ids, *ids],
+            torch.cat([self.enrolled.cpu(), torch.ones(len(labels), dtype=torch.bool)]),
+        )
+
+    def without_enrolled(self) -> "Gallery":
+        """Return the gallery of the training frames alone."""
+        trained = ~self.enrolled.cpu()
+        ids = list(compress(self.ids, trained.tolist()))
+        return Gallery(self.embeddings.cpu()[trained], self.labels.cpu()[trained], ids)
+
     def reject_distance(self, validation: Tensor) -> float:
         """Return the distance from all examples within which 95% of the validation frames' embeddings lie."""
         nearest = torch.cat([squared_distances(block, self.embeddings).amin(1) for block in validation.split(1024)])
@@ -55,7 +71,8 @@ class Gallery(nn.Module):
     def forward(self, embeddings: Tensor, logits: Tensor, classes: int) -> tuple[Tensor, Tensor, Tensor]:
         """Return probabilities `[B, classes]`, then the row of and distance to each frame's nearest example.
 
-        `logits` is `[B, 0]` for a model with no classifier: the nearest training frame then decides.
+        The probabilities are those of the trained model. `logits` is `[B, 0]` for a model with no classifier:
+        the nearest training frame then decides.
         """
         distances = squared_distances(embeddings, self.embeddings)
         if logits.shape[1]:
@@ -65,15 +82,13 @@ class Gallery(nn.Module):
             nearest = distances.new_full((embeddings.shape[0], classes), torch.inf)
             nearest = nearest.scatter_reduce(1, self.labels.expand_as(trained), trained, "amin")
             probabilities = (-nearest / self._softness).softmax(1)
-        if self.has_enrolled:
-            probabilities = self._share_with_enrolled(embeddings, probabilities)
         distance, row = distances.min(1)
         return probabilities, row, distance.sqrt()
 
-    def _share_with_enrolled(self, embeddings: Tensor, trained: Tensor) -> Tensor:
-        """Enrolled classes compete through class means, where five frames count as much as thousands.
+    def share_by_class_means(self, embeddings: Tensor, trained: Tensor) -> Tensor:
+        """Give the enrolled classes of a model that stores no detectors their share, by the nearest class mean.
 
-        What they do not win is divided as the trained model says, so old classes keep their order.
+        The trained classes share the rest of the probability, in the proportions that the model gave them.
         """
         means, keys = self.get_buffer("_means"), self.get_buffer("_mean_keys")
         closeness = -squared_distances(embeddings, means) / self._softness

@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+FAMILIAR_SHARE = 0.95  # of a new patient's frames
 MANY = 0.25  # the share of unfamiliar frames that earns a warning
+REMEDY = "`wce adapt MODEL STUDY... --out adapted.ckpt` fits a model to another camera."
 
 
 def is_unfamiliar(strangeness: ArrayLike) -> np.ndarray:

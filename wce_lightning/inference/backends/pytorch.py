@@ -21,6 +21,7 @@ from wce_lightning.inference.recogniser import Recogniser, require_finite
 from wce_lightning.inference.trained_model import TrainedModel
 
 T = TypeVar("T")
+_BLOCK = 4096  # stored frames at a time
 
 
 class TorchPredictor(Predictor):
@@ -30,6 +31,7 @@ class TorchPredictor(Predictor):
         examples = [model.example_names.get(one, one) for one in model.gallery.ids] if model.gallery else []
         super().__init__(model.classes, model.preprocessing, model.calibration, examples)
         self.model = model
+        self.familiar_up_to = model.adaptation.familiar_up_to if model.adaptation else 1.0
         self.device = choose_device(device)
         self._precision = precision
         self._recogniser = Recogniser(model).to(self.device)
@@ -54,7 +56,7 @@ class TorchPredictor(Predictor):
             arrays = predictor.run_items(items, read).named()
             each.append({name: torch.from_numpy(values).to(self.device) for name, values in arrays.items()})
             self.seconds += predictor.seconds
-        return _as_outputs(self._recogniser.ensemble.combined(each))
+        return _as_outputs(self._recogniser.with_head(self._recogniser.ensemble.combined(each)))
 
     def embed(self, frames: Pixels) -> np.ndarray:
         """Return the embeddings of a batch. An encoder whose run has not finished gives them too."""
@@ -86,6 +88,25 @@ class TorchPredictor(Predictor):
         for tensor in self._recogniser.state_dict().values():
             content.update(tensor.cpu().numpy().tobytes())
         return content.hexdigest()[:16]
+
+    @cached_property
+    def trained_fingerprint(self) -> str:
+        """The fingerprint that the model had before it was adapted or enrolled."""
+        if self._recogniser.head is None:
+            return self.fingerprint
+        return TorchPredictor(self.model.as_trained(), str(self.device)).fingerprint
+
+    @torch.inference_mode()
+    def adapted(self, embeddings: np.ndarray, unadapted: np.ndarray) -> np.ndarray:
+        """Return what `run` would give as probabilities, from the outputs of the model with `trained_fingerprint`."""
+        head = self._recogniser.head
+        if head is None:
+            return unadapted
+        blocks = []
+        for start in range(0, len(unadapted), _BLOCK):
+            pair = (np.array(values[start : start + _BLOCK], np.float32) for values in (embeddings, unadapted))
+            blocks.append(head(*(torch.from_numpy(values).to(self.device) for values in pair)).cpu().numpy())
+        return np.concatenate(blocks)
 
     def _run(self, frames: Pixels) -> Outputs:
         half = self._precision == "half"

@@ -76,6 +76,22 @@ def cell_logits(network: Network, cells: Tensor, judge: Judge) -> Tensor:
     return _upright(each.mT.unflatten(2, cells.shape[2:]), network, network.encoder.modules())
 
 
+def detector_evidence(network: Network, cells: Tensor, weights: Tensor) -> Tensor:
+    """Return `[B, 1, 31, 31]`: each cell's part in `weights` `[B, D]` times its frame's embedding."""
+    weights = weights.repeat(network.architecture.views, 1)[:, None]
+    if network.architecture.peaks:
+        features = network.cells(cells.float())
+        of_means, of_peaks = weights.chunk(2, dim=2)
+        # A maximum belongs to the cell that has it, and counts by how far it stands out from the frame's mean.
+        standing_out = (features - features.mean(1, keepdim=True)) * (features == features.amax(1, keepdim=True))
+        each = (features * of_means).sum(2) / features.shape[1] + (standing_out * of_peaks).sum(2)
+    else:
+        vectors = cells.float().flatten(2).mT
+        embeddings = network.heads(_features(network, vectors.flatten(0, 1))).embeddings
+        each = (embeddings.unflatten(0, (-1, vectors.shape[1])) * weights).sum(2)
+    return _upright(each[:, None].unflatten(2, cells.shape[2:]), network, network.encoder.modules())
+
+
 def gradient_evidence(network: Network, frame: Tensor, score: Callable[[NetworkOutputs], Tensor]) -> Tensor | None:
     """Return one frame's evidence `[1, 1, 31, 31]`, from the last layer through whose places the score passes."""
     if network.sampler is not None:  # its encoder sees a distorted frame, so this is where it chose to look

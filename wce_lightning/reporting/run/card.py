@@ -108,7 +108,12 @@ def _decisions(scores: Scores) -> list[str]:
     if point is None:
         return sentences
     sentences.append(f"A frame's lesion score was {score}.")
-    if point["target"] is None:
+    if adapted := point.get("adapted"):
+        sentences.append(
+            f"After training, the model was adapted to {adapted['studies']} other studies. Its threshold was set for a "
+            f"specificity of {adapted['specificity']:g} on those studies, each left out in turn."
+        )
+    elif point["target"] is None:
         sentences.append(f"A frame was flagged from a score of {point['threshold']:.3g}.")
     else:
         sentences.append(

@@ -141,6 +141,8 @@ def threshold_text(point: Mapping[str, Any] | None) -> str:
     if point is None:
         return ""
     flagged = f"A frame is flagged from a lesion score of {point['threshold']:.3g}"
+    if adapted := point.get("adapted"):
+        return f"{flagged}, set for specificity {adapted['specificity']:g} on {adapted['studies']} other studies."
     if point["target"] is None:
         return f"{flagged}."
     aim, used = f"for sensitivity {point['target']:g}", point["thresholds"].values()

@@ -63,6 +63,7 @@ def _scan_2_to_3(scan: Record) -> Record:
         "recording": record["study"],
         "stretches": None,
         "location": None,
+        "adapted_from": None,
         "camera": dict(_WHOLE_FRAMES),
     }
     if table is not None:

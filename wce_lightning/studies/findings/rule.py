@@ -24,7 +24,7 @@ class Rule:
     capture_rate: float | None = None
     sensitivity: float | None = None  # that was asked for
     validation_sensitivity: float | None = field(default=None, compare=False)  # that the threshold had
-    threshold_from: Literal["model", "flag", "earlier default"] = field(default="model", compare=False)
+    threshold_from: Literal["model", "adapting", "flag", "earlier default"] = field(default="model", compare=False)
 
     @classmethod
     def create(
@@ -42,6 +42,7 @@ class Rule:
             raise InputError(
                 f"--capture_rate is {capture_rate}. Use the frames that the capsule took in a second, such as 2."
             )
+        is_asked_for = sensitivity is not None or calibration.fixed_threshold is not None
         own, curve = calibration.label_thresholds, calibration.curve
         return cls(
             classes=classes,
@@ -51,7 +52,7 @@ class Rule:
             capture_rate=capture_rate,
             sensitivity=sensitivity,
             validation_sensitivity=None if curve is None else curve.sensitivity_at(calibration.threshold),
-            threshold_from="model" if sensitivity is None and calibration.fixed_threshold is None else "flag",
+            threshold_from="flag" if is_asked_for else "adapting" if calibration.local else "model",
         )
 
     @classmethod

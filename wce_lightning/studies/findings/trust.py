@@ -3,7 +3,7 @@
 import numpy as np
 
 from wce_lightning.evaluation.studies.lesions import runs
-from wce_lightning.inference.adaptation.unfamiliar import MANY, is_unfamiliar
+from wce_lightning.inference.adaptation.unfamiliar import MANY, REMEDY, is_unfamiliar
 from wce_lightning.studies.result import Trust
 from wce_lightning.studies.scoring.exposure import DARK, WASHED_OUT
 from wce_lightning.studies.scoring.frame_scores import FrameScores
@@ -42,13 +42,13 @@ def assess(scores: FrameScores, in_finding: np.ndarray, reasons: np.ndarray) -> 
     if flagged_share >= _MANY_FLAGGED:
         warnings.append(
             f"{flagged_share:.0%} of the frames are flagged. So many lesions are unlikely: the model may not suit "
-            "this study, or the threshold is too low."
+            "this study, or the threshold is too low. " + REMEDY
         )
         stretches["flagged"] = runs(in_finding, _GAP)
     if unfamiliar_share >= MANY:
         warnings.append(
             f"{unfamiliar_share:.0%} of the frames are unlike the training frames, as those of another camera are. "
-            "Neither the findings nor their absence can be trusted there."
+            "Neither the findings nor their absence can be trusted there. " + REMEDY
         )
         stretches["unfamiliar"] = runs(odd, _GAP)
     if unreadable_share >= _MANY_UNREADABLE:

@@ -11,7 +11,7 @@ import pandas as pd
 from wce_lightning.console import progress
 from wce_lightning.data.studies.study import Study
 from wce_lightning.errors import InputError
-from wce_lightning.inference.predictor import Predictor
+from wce_lightning.inference.predictor import Predictor, unit_rows
 from wce_lightning.names import readable
 from wce_lightning.storage.files import atomic
 from wce_lightning.storage.scan_folder import DISTINCT, EMBEDDINGS, StudyFolder
@@ -28,6 +28,7 @@ def score_study(predictor: Predictor, rule: Rule, study: Study, folder: StudyFol
     stills = StillKeeper(folder, rule.threshold)
     is_lesion = rule.classes.having("lesion")
     parts: list[tuple[np.ndarray, ...]] = []
+    unadapted = []
     pending = progress(study.pending(), f"Scanning {readable(study.path.name)}", study.expected)
     batches = distinct_batches(study, pending, predictor.preprocessing, predictor.batch, log)
     with closing(batches), _growing_array(folder / EMBEDDINGS) as append:
@@ -35,6 +36,8 @@ def score_study(predictor: Predictor, rule: Rule, study: Study, folder: StudyFol
             pixels = np.stack([frame.pixels for frame in batch])
             outputs = predictor.run(pixels)
             append(unit_rows(outputs.embeddings))
+            if outputs.unadapted is not None:
+                unadapted.append(outputs.unadapted)
             probabilities = outputs.probabilities.astype(np.float32)
             strangeness = np.full(len(batch), np.nan) if outputs.strangeness is None else outputs.strangeness
             parts.append((probabilities, strangeness.astype(np.float32), exposure(pixels)))
@@ -51,12 +54,9 @@ def score_study(predictor: Predictor, rule: Rule, study: Study, folder: StudyFol
     if study.images:
         frames["path"] = np.array([readable(image) for image in study.images], object)[frames["frame"]]
     probabilities, strangeness, light = map(np.concatenate, zip(*parts, strict=True))
+    if predictor.trained_fingerprint != predictor.fingerprint:
+        folder.save_unadapted(np.concatenate(unadapted), strangeness * predictor.familiar_up_to)
     return FrameScores(frames, probabilities, strangeness, light, folder.embeddings())
-
-
-def unit_rows(embeddings: np.ndarray) -> np.ndarray:
-    """Return embeddings `[N, D]` at a length of 1, as a scan stores them."""
-    return np.asarray(embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True).clip(1e-12))
 
 
 @contextmanager
