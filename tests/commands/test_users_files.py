@@ -44,6 +44,7 @@ def commands(runs, frames, shared):
 
     here, training = ["--out", "."], [*configs("ce", "overlays/demo"), *TINY, "--data.root", frames]
     return {
+        "adapt": lambda: [runs("ce"), study(), "--out", "model.ckpt"],
         "audit": lambda: [frames, *here],
         "compare": lambda: [runs("ce"), *here],
         "cv": lambda: [*training, *here],

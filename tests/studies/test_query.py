@@ -48,3 +48,24 @@ def test_a_query_names_what_it_leaves_out_and_replaces_only_its_own_file(tmp_pat
     wce(*args, tmp_path / "q.csv", "--overwrite")
     assert read_csv(tmp_path / "q.csv")["frame"][0] == 2
     assert "did not write it" in refused(*args, scans / "p01" / "frames.csv", "--overwrite")
+
+
+def test_a_counter_example_drops_its_like_and_each_moment_opens_in_the_review_page(tmp_path, page, monkeypatch):
+    monkeypatch.setattr("wce_lightning.studies.stills.keeping.StillKeeper.add", lambda *_: None)
+    monkeypatch.setattr("wce_lightning.studies.stills.finding_stills.OVERVIEW", 4)
+    labels = {5: "vascular", 25: "inflammatory"}
+    study = write_frames(tmp_path / "a #1 <b>", [picture(seed, labels.get(seed, "normal")) for seed in range(40)])
+    wce("scan", FIXTURES / "format-2" / "run", study, "--threshold", 0.9999, "--out", tmp_path / "scans")
+    both = ["query", tmp_path / "scans", "--like", study / "frame_000005.png", study / "frame_000025.png"]
+    wce(*both, "--count", 2, "--out", tmp_path / "both.csv")
+    wce(*both, "--unlike", study / "frame_000025.png", "--count", 2, "--out", tmp_path / "out" / "one.csv")
+    before, after = (read_csv(tmp_path / name).set_index("frame")["score"] for name in ("both.csv", "out/one.csv"))
+    assert set(before.index) == {5, 25} and after.index[0] == 5 and after.get(25, 0) < before[25] / 2
+
+    page.goto((tmp_path / "out" / "one.html").as_uri())
+    assert "a #1 <b>, frame 5" in page.inner_text(".moments")
+    page.click(".moments a")
+    page.wait_for_selector("img[src$='frames/000005.jpg']")
+    assert "already scanned" in wce(
+        "scan", FIXTURES / "format-2" / "run", study, "--threshold", 0.9999, "--out", tmp_path / "scans"
+    )

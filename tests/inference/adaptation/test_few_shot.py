@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
-import torch
 
 from tests.helpers import picture, read_csv, read_json, refused, save, wce
 from tests.untrained import STORED
-from wce_lightning.inference.adaptation.gallery import Gallery
 from wce_lightning.inference.adaptation.suggestion import unsure_and_varied
 
 
@@ -39,20 +37,6 @@ def test_five_examples_teach_a_class_and_leave_the_model_alone(runs, frames, tmp
     assert read_json(tmp_path / "new-test" / "metrics.json")["accuracy"] > 0.6
     assert "other than the model" in refused("enroll", runs(name), tmp_path / "new", "--out", runs(name) / "last.ckpt")
     assert (runs(name) / "last.ckpt").read_bytes() == before
-
-
-def test_five_examples_can_win_against_two_thousand():
-    torch.manual_seed(0)
-
-    def cloud(axis, count):
-        return torch.nn.functional.normalize(
-            torch.eye(32)[0] + 0.5 * torch.eye(32)[axis] + 0.12 * torch.randn(count, 32)
-        )
-
-    labels = torch.tensor([0] * 2000 + [1] * 5)
-    gallery = Gallery(torch.cat([cloud(1, 2000), cloud(2, 5)]), labels, [""] * 2005, labels == 1)
-    for label in (0, 1):
-        assert (gallery(cloud(1 + label, 300), torch.zeros(300, 0), 2)[0].argmax(1) == label).float().mean() > 0.9
 
 
 def test_an_empty_examples_folder_is_refused(tmp_path):

@@ -78,3 +78,18 @@ def test_an_overlay_trains_and_a_model_that_knows_one_class_is_warned_of(tmp_pat
 def test_the_partner_recipe_trains_a_whole_efficientnet(tmp_path):
     fit("efficientnet", tmp_path, *DATA, "--model.backbone", "test_efficientnet", "--trainer.max_epochs", 1)
     assert load_model(tmp_path).network.encoder.width == timm.create_model("test_efficientnet").num_features
+
+
+def test_saturation_leaves_grey_alone_and_contrast_is_a_power():
+    frame = np.zeros((16, 16, 3), np.uint8)
+    frame[4:8], frame[8:] = 100, (150, 100, 50)
+    plain = {"crop_area": 1, "horizontal_flip": False}
+    views = Augmenter(Augmentation(**plain, saturation=0.3), 16)(frame, (0,), 200).astype(float)
+    factors = (views[:, -1, 0, 0] - views[:, -1, 0, 2]) / 100
+    assert (views[:, :8] == frame[:8]).all() and np.log([factors.min(), factors.max()]) == pytest.approx(
+        [-0.3, 0.3], abs=0.03
+    )
+    views = Augmenter(Augmentation(**plain, contrast=0.3), 16)(frame, (0,), 200)
+    powers = np.log(views[:, -1, 0] / 255) / np.log(frame[-1, 0] / 255)
+    assert not views[:, :4].any() and np.ptp(powers, axis=1).max() < 0.03
+    assert np.log([powers.min(), powers.max()]) == pytest.approx([-0.3, 0.3], abs=0.03)
