@@ -110,14 +110,14 @@ class Calibration:
         if self.local:
             return self._local_in_words(self.local)
         if self.curve is None:
-            return f"The lesion sensitivity of threshold {self.threshold:.3g} is not known for this model."
+            return f"The lesion sensitivity of threshold {_shown(self.threshold)} is not known for this model."
         found = self.curve.sensitivity_at(self.threshold)
-        said = f"Threshold {self.threshold:.3g} had a lesion sensitivity of {found:.3f} on the {self.curve.source}."
+        said = f"Threshold {_shown(self.threshold)} had a lesion sensitivity of {found:.3f} on the {self.curve.source}."
         return f"{said} {self.caution}" if self.caution else said
 
     def _local_in_words(self, local: LocalThreshold) -> str:
         studies = counted(local.studies, "study", "studies")
-        said = f"Threshold {local.threshold:.3g} was set for a specificity of {local.specificity:g} on {studies}."
+        said = f"Threshold {_shown(local.threshold)} was set for a specificity of {local.specificity:g} on {studies}."
         if self.curve is None:
             return f"{said} Its sensitivity at that hospital is not known."
         found = self.curve.sensitivity_at(local.threshold)
@@ -133,3 +133,8 @@ class Calibration:
             labels[np.arange(len(labels)), count + probabilities[:, count:].argmax(1)] = True
         score = classes.lesion_score(probabilities)
         return Decision(labels, score, score >= self.threshold)
+
+
+def _shown(threshold: float) -> str:
+    """Three digits would round a high threshold to 1."""
+    return f"{threshold:.3g}" if threshold < 0.999 else f"{threshold:.6g}"

@@ -14,18 +14,19 @@ EARLIER, FRAMES = FORMAT_1 / "fast", FORMAT_1 / "frames"
 
 
 def test_a_run_hands_on_its_encoder_whitening_and_rows_of_the_same_class(frames, tmp_path):
-    data = relabelled(frames, tmp_path / "other.csv", {"inflammatory": "worms"})
+    data = relabelled(frames, tmp_path / "other.csv", {"inflammatory": "worms", "normal": "healthy"})
     printed = fit("fast", tmp_path / "run", "--data.root", data, "--model.weights", EARLIER, *FROZEN)
     old, new = (load_model(run) for run in (EARLIER, tmp_path / "run"))
     assert (list(old.classes), list(new.classes)) == (
         ["inflammatory", "normal", "vascular"],
-        ["normal", "vascular", "worms"],
+        ["healthy", "vascular", "worms"],
     )
     assert new.network.whitening.matrix.equal(old.network.whitening.matrix)
     assert new.network.classifier.weight[:2].equal(old.network.classifier.weight[1:])
     assert not new.network.classifier.weight[2].any()
     assert all(map(torch.equal, old.network.encoder.parameters(), new.network.encoder.parameters()))
     assert "Loaded all" in printed and "afresh for worms" in printed and "left out" not in printed
+    assert "the data lacks inflammatory" in printed
     assert set(old.origin.seen.tolist()) < set(new.origin.seen.tolist())
 
 

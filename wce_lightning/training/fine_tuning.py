@@ -9,7 +9,6 @@ from wce_lightning.errors import InputError, first_few
 from wce_lightning.inference.checkpoint import read_checkpoint
 from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.models.network import Network
-from wce_lightning.vocabulary import match_name
 
 
 def is_run(weights: str) -> bool:
@@ -24,7 +23,7 @@ def is_run(weights: str) -> bool:
 
 
 def take_over(network: Network, classes: Classes, earlier: TrainedModel, run: str) -> list[str]:
-    """Copy what surrounds the backbone: the whitening, and the head's rows for classes of the same name.
+    """Copy what surrounds the backbone: the whitening, and the head's rows for classes of the same meaning.
 
     Return sentences that say what was kept.
     """
@@ -46,6 +45,12 @@ def take_over(network: Network, classes: Classes, earlier: TrainedModel, run: st
             said.append(f"Kept its head's rows for {first_few(same, 20)}.")
         if fresh := [name for name in classes if name not in same]:
             said.append(f"The head starts afresh for {first_few(fresh, 20)}.")
+    kept = {earlier.classes.meant_by(name) for name in classes}
+    if dropped := [name for name in earlier.classes if name not in kept]:
+        said.append(
+            f"Warning: the data lacks {first_few(dropped, 20)}, so the new model will not know them. "
+            "To learn from a few labels and keep every class, use `wce adapt --labels`."
+        )
     return said
 
 
@@ -55,7 +60,7 @@ def _copy_rows(head: nn.Module, classes: Classes, earlier: TrainedModel) -> list
     if not (isinstance(head, nn.Linear) and isinstance(old, nn.Linear) and head.in_features == old.in_features):
         return []
     trained = earlier.classes[: old.out_features]  # enrolled classes come after them
-    matches = {name: match for name in classes if (match := match_name(name, trained)) is not None}
+    matches = {name: match for name in classes if (match := earlier.classes.meant_by(name)) in trained}
     for new, before in zip(head.parameters(), old.parameters(), strict=True):
         for name, match in matches.items():
             new.detach()[classes.index(name)] = before.detach()[trained.index(match)]

@@ -123,3 +123,13 @@ def test_a_compiled_task_learns_the_same_and_compiles_only_its_training(tmp_path
     fit("ce", tmp_path / "plain", *settings)
     fit("ce", tmp_path / "compiled", *settings, "--model.compile", "true")
     assert len(graphs) == 1 and same_weights(tmp_path / "plain", tmp_path / "compiled")
+
+
+def test_both_paths_change_colours_alike(ruler, monkeypatch):
+    settings = Augmentation(1, horizontal_flip=False, exposure=0.3, colour=0.2, saturation=0.4, contrast=0.3)
+    cameras, chance = Augmentation.cameras, np.array([[0.1, 0.9, 0.3, 0.6, 0.95, 0.05]])
+    monkeypatch.setattr(Augmentation, "cameras", lambda self, _: cameras(self, chance))
+    side = ruler.preprocessing.size
+    device = DeviceFrames(ruler, np.zeros(1, int), settings, side, 1, 0, CPU)[[(0, 0, 0)]][0][0].numpy().astype(int)
+    loader = Augmenter(settings, side)(ruler[0], (0,))
+    assert np.abs(device - loader).max() <= 2 and np.abs(device - ruler[0]).mean() > 10
