@@ -38,7 +38,7 @@ bench: $(READY)
 
 # KEEP="runs/strong strong-grouped" first keeps that folder's tested folds under that name.
 results: $(READY)
-	$(BIN)/python results/build.py "$(DATA)" $(KEEP)
+	$(BIN)/python -m results.build "$(DATA)" $(KEEP)
 
 WCE ?= $(BIN)/wce
 WCE_READY := $(READY)

@@ -1,7 +1,7 @@
-"""Rebuild the tables of kept runs in the README and in docs/results.md, from their predictions and CrohnIPI's labels.
+"""Rebuild the tables in the README and in docs/results.md, from kept predictions and the data sets' labels.
 
-python results/build.py DATA             rewrites the tables
-python results/build.py DATA RUN NAME    first keeps a tested run, or the finished folds of `wce cv`, as results/NAME
+python -m results.build DATA             rewrites the tables. DATA is CrohnIPI, with CapsuleVision/ beside it
+python -m results.build DATA RUN NAME    first keeps a tested run, or the finished folds of `wce cv`, as results/NAME
 """
 
 import re
@@ -14,13 +14,14 @@ import pandas as pd
 import yaml
 from sklearn.metrics import accuracy_score, recall_score, roc_auc_score, roc_curve
 
+from results.hospital import tables as hospital
 from wce_lightning.data.sources import read_frames
 
 HERE = Path(__file__).parent
 README = HERE.parent / "README.md"
 PAGES = (README, HERE.parent / "docs" / "results.md")
-HEADLINE = ("`fast-grouped`", "`strong-grouped`", "`strong-grouped` + `efficientnet-grouped`", "`strong-official`")
-TABLE = re.compile(r"(<!-- make results -->\n).*?(<!-- end -->)", re.DOTALL)
+HEADLINE = ("`fast-grouped`", "`mean-pooled-grouped`", "`mean-pooled-official`")
+TABLE = re.compile(r"(<!-- make results: ([a-z ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 HEADER = """\
 | Folds | Run | Accuracy | Balanced accuracy | Lesion or normal | Lesion AUROC | Specificity |
 |---|---|--:|--:|--:|--:|--:|
@@ -79,16 +80,20 @@ def table(runs: dict[str, Kept], labels: pd.Series) -> str:
     return HEADER + "".join(lines)
 
 
-def kept_table(data: Path, page: Path) -> str:
-    """The README has the headline runs, and the page of results has all."""
-    runs = read_kept(HERE)
-    if page == README:
-        runs = {title: runs[title] for title in HEADLINE}
-    return table(runs, read_frames(data).frames.set_index("path")["label"])
+def kept_tables(data: Path) -> dict[str, str]:
+    """Return each table under the name that marks its place in a page."""
+    runs, labels = read_kept(HERE), read_frames(data).frames.set_index("path")["label"]
+    made = {"home": table(runs, labels), "home headline": table({title: runs[title] for title in HEADLINE}, labels)}
+    download = data.parent / "CapsuleVision"
+    if not download.is_dir():
+        print(f"{download} does not exist, so the tables of Kvasir-Capsule stay as they are.")
+        return made
+    return made | hospital.tables(download)
 
 
-def rebuilt(page: Path, rows: str) -> str:
-    return TABLE.sub(lambda match: match[1] + rows + match[2], page.read_text())
+def rebuilt(page: Path, tables: dict[str, str]) -> str:
+    """Return a page's text with these tables in their places."""
+    return TABLE.sub(lambda one: one[1] + tables[one[2]] + one[3] if one[2] in tables else one[0], page.read_text())
 
 
 def _read(folder: Path) -> Kept:
@@ -132,7 +137,7 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     if len(sys.argv) == 4:
         keep(Path(sys.argv[2]), HERE / sys.argv[3])
+    made = kept_tables(Path(sys.argv[1]).absolute())
     for one in PAGES:
-        made = kept_table(Path(sys.argv[1]), one)
         one.write_text(rebuilt(one, made))
-    print(made)
+    print(*made.values(), sep="\n")

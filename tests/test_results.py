@@ -18,12 +18,11 @@ def test_a_kept_run_holds_each_frame_once_and_no_label(folder):
     assert rows.filter(regex="^p_").sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-3)
 
 
-@pytest.mark.parametrize("page", build.PAGES, ids=lambda page: page.name)
-def test_a_page_shows_what_the_kept_predictions_give(page, real):
-    shown = build.TABLE.search(page.read_text())
-    assert KEPT and shown[0] == shown[1] + build.kept_table(real / "DataCrohnIPI", page) + shown[2], (
-        "Run `make results`."
-    )
+@pytest.mark.slow
+def test_the_pages_show_what_the_kept_predictions_give(real):
+    tables = build.kept_tables(real / "DataCrohnIPI")
+    assert {found[2] for page in build.PAGES for found in build.TABLE.finditer(page.read_text())} == set(tables)
+    assert all(page.read_text() == build.rebuilt(page, tables) for page in build.PAGES), "Run `make results`."
 
 
 def kept(folder, name, **folds):
