@@ -16,7 +16,7 @@ from wce_lightning.data.splits.groups import find_groups
 from wce_lightning.operating_point import OperatingCurve
 
 HERE = Path(__file__).parent
-RUNS = ("strong", "efficientnet", "fast", "fast-6-epochs")
+RUNS = ("mean-pooled", "efficientnet", "fast", "fast-6-epochs")
 CONFIDENCES = (0.5, 0.55, 0.6, 0.7, 0.8)  # 0.5 is the plain quantile
 TARGET = 0.95
 DRAWS = 300
