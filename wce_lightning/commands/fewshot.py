@@ -7,10 +7,10 @@ from typing import Any
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.console import note
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.evaluation.few_shot import Rule, few_shot_scores
+from wce_lightning.evaluation.few_shot import Protocol, Rule, few_shot_scores
 from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.checkpoint import load_model, model_folder
-from wce_lightning.inference.episode_frames import EpisodeFrames, Protocol
+from wce_lightning.inference.episode_frames import EpisodeFrames
 from wce_lightning.reporting.plots.figures import save, shots_figure
 from wce_lightning.reporting.run.score_tables import shot_table
 from wce_lightning.storage.files import write_json
@@ -60,6 +60,8 @@ def fewshot(
     tested, names = pool.tested, pool.classes
     for line in tested.notes:
         note(line)
+    if pool.split_leaks:
+        note(tested.verdict)
     embeddings = TorchPredictor(model).run_files(pool.frames["file"].tolist()).embeddings
     unseen = [name for name in names if name not in model.trained_classes]
     scores = {
@@ -76,8 +78,7 @@ def fewshot(
             save(shots_figure(scores), stage / f"fewshot.{kind}")
         write_json(stage / "fewshot.json", result)
     table = shot_table({"": result})
-    print(f"{tested.description}: {len(names)} classes, unseen: {first_few(unseen, 20) or 'none'}.")
-    print(f"{pool.description}\n\n{table.text()}\n")
+    print(f"{tested.description}: {len(names)} classes, unseen: {first_few(unseen, 20) or 'none'}.\n\n{table.text()}\n")
     print(f"{table.caption}\nSaved fewshot.json, .pdf and .png in {folder}.")
     return result
 

@@ -9,6 +9,12 @@ import pandas as pd
 from wce_lightning.errors import InputError, first_few
 
 Rule = Literal["nearest", "mean"]
+Protocol = Literal["test-groups", "other-groups", "random"]
+PROTOCOLS = {
+    "test-groups": "Supports and queries are test frames of different groups.",
+    "other-groups": "Queries are test frames, and supports come from any other group, training groups included.",
+    "random": "Test frames are dealt at random, so a support may be its query's neighbour. This leaks.",
+}
 QUERIES = 15  # for each class in an episode
 _BLOCK = 50  # episodes at a time
 _TRIES = 2000  # for each episode, to divide the groups so that every class is on both sides

@@ -2,24 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.evaluation.few_shot import draw_episodes
+from wce_lightning.evaluation.few_shot import PROTOCOLS, Protocol, draw_episodes
 from wce_lightning.inference.held_out import HeldOut, Roots, held_out, own_data
 from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.names import natural_key
 from wce_lightning.vocabulary import match_name
-
-Protocol = Literal["test-groups", "other-groups", "random"]
-_IN_WORDS = {
-    "test-groups": "Supports and queries are test frames of different groups.",
-    "other-groups": "Queries are test frames, and supports come from any other group, training groups included.",
-    "random": "Test frames are dealt at random, so a support may be its query's neighbour. This leaks.",
-}
 
 
 @dataclass(frozen=True)
@@ -37,8 +30,8 @@ class EpisodeFrames:
         cls, model: TrainedModel, protocol: Protocol, root: Roots = None, classes: Sequence[str] | None = None
     ) -> Self:
         """Find the frames of `classes`, or of every class that has test frames."""
-        if protocol not in _IN_WORDS:
-            raise InputError(f"There is no protocol called {protocol!r}. Use one of {first_few(_IN_WORDS)}.")
+        if protocol not in PROTOCOLS:
+            raise InputError(f"There is no protocol called {protocol!r}. Use one of {first_few(PROTOCOLS)}.")
         tested = held_out(model, "test", root)
         present = sorted(tested.frames["label"].unique(), key=natural_key)
         wanted = {match_name(name, present) for name in classes or present}
@@ -73,11 +66,6 @@ class EpisodeFrames:
     def leaks(self) -> bool:
         """Whether a query's neighbours may be among its supports or the model's training frames."""
         return self.protocol == "random" or self.split_leaks
-
-    @property
-    def description(self) -> str:
-        """Where supports and queries come from, and the verdict on a split that leaks."""
-        return _IN_WORDS[self.protocol] + (f" {self.tested.verdict}" if self.split_leaks else "")
 
     def draw(self, shots: int, episodes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the positions of each episode's support, `[E, C, shots]`, and of its queries, `[E, C, 15]`."""

@@ -3,7 +3,11 @@ import pytest
 
 from tests.helpers import picture, read_csv, read_json, refused, save, wce
 from tests.untrained import STORED
+from wce_lightning.evaluation.few_shot import PROTOCOLS
 from wce_lightning.inference.adaptation.suggestion import unsure_and_varied
+from wce_lightning.inference.checkpoint import load_model
+from wce_lightning.inference.episode_frames import EpisodeFrames
+from wce_lightning.reporting.run.score_tables import shot_table
 
 
 def polyps(folder, seeds):
@@ -22,7 +26,26 @@ def test_fewshot_works_on_any_encoder(runs, frames, tmp_path, name):
 
 
 def test_too_many_shots_are_refused_with_the_counts(runs, tmp_path):
-    assert "normal has 10 frames in 2 groups" in refused("fewshot", runs("ce"), "--out", tmp_path)
+    said = refused("fewshot", runs("ce"), "--out", tmp_path)
+    assert "normal has 10 frames in 2 groups" in said and "--protocol other-groups" in said
+
+
+@pytest.mark.parametrize(("protocol", "leaks"), [("other-groups", False), ("random", True)])
+def test_the_other_protocols_allow_more_shots_and_are_named_with_the_scores(runs, tmp_path, protocol, leaks):
+    printed = wce("fewshot", runs("ce"), "--protocol", protocol, "--shots", 9, "--episodes", 20, "--out", tmp_path)
+    result = read_json(tmp_path / "fewshot.json")
+    assert (result["protocol"], result["leaks"], result["frames"]) == (protocol, leaks, 30)
+    assert ("This leaks." in printed) == leaks
+    earlier = {name: value for name, value in result.items() if name != "protocol"}
+    caption = shot_table({"new": result, "old": earlier}).caption
+    assert f"new: {PROTOCOLS[protocol]}" in caption and f"old: {PROTOCOLS['test-groups']}" in caption
+
+
+def test_other_groups_adds_the_training_patients_and_asks_only_about_test_frames(runs):
+    frames = EpisodeFrames.of(load_model(runs("ce")), "other-groups").frames
+    split = read_csv(runs("ce") / "split.csv").set_index("path").loc[frames["path"]]
+    assert len(frames) == 150 and frames["is_test"].tolist() == (split["role"] == "test").tolist()
+    assert frames["group"].tolist() == split["group"].tolist()
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from typing import Any
 
 from wce_lightning.classes import Classes
 from wce_lightning.evaluation.calibrating import VALIDATION
+from wce_lightning.evaluation.few_shot import PROTOCOLS
 from wce_lightning.evaluation.frames.metrics import summary_scores
 from wce_lightning.evaluation.frames.scores import Scores
 from wce_lightning.reporting.run.cautions import cautions
@@ -214,6 +215,9 @@ def shot_table(runs: Mapping[str, Mapping[str, Any]]) -> Table:
                 cells = [_shot_cell(run["shots"].get(str(count)), key) for count in counts]
                 rows.append([f"{name}: {title}" if name else title[0].upper() + title[1:], *cells])
     caption = "Few-shot recognition. The 95% interval is over episodes on these frames, not over patients."
+    for protocol, in_words in PROTOCOLS.items():
+        if names := [name for name, run in runs.items() if run.get("protocol", "test-groups") == protocol]:
+            caption += f" {in_words}" if len(names) == len(runs) else f" {', '.join(names)}: {in_words}"
     return Table(caption, ["Shots", *map(str, counts)], rows)
 
 
