@@ -65,7 +65,7 @@ def test_its_map_finds_generated_lesions(runs, tmp_path):
 
 @pytest.mark.parametrize("name", ["plain", "zoom"])
 def test_a_second_view_trains_with_dscl(frames, tmp_path, name):
-    fit(f"fast second_views/{name}", tmp_path, "--data.root", frames, "--trainer.max_epochs", 1)
+    fit("fast", tmp_path, "--model.second_view", name, "--data.root", frames, "--trainer.max_epochs", 1)
     assert np.isfinite(read_csv(tmp_path / "metrics.csv")["train/contrastive"][1])
 
 
