@@ -2,11 +2,12 @@
 PYTHON ?= python3
 BENCH ?=
 TIER ?= not slow
+SIZE ?= small
 
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: install test test-all lint test-gpu test-kills test-installs bench results
+.PHONY: install test test-all lint test-gpu test-kills test-installs test-papers bench results paper-dscl paper-lesion2vec
 
 install: $(READY)
 
@@ -30,7 +31,7 @@ lint: $(READY)
 test-gpu: $(READY)
 	$(BIN)/pytest tests/gpu
 
-test-kills test-installs: test-%: $(READY)
+test-kills test-installs test-papers: test-%: $(READY)
 	$(BIN)/pytest tests/slow/test_$*.py
 
 bench: $(READY)
@@ -39,6 +40,11 @@ bench: $(READY)
 # KEEP="runs/strong strong-grouped" first keeps that folder's tested folds under that name.
 results: $(READY)
 	$(BIN)/python -m results.build "$(DATA)" $(KEEP)
+
+# SIZE is small, full or an overlay's path. RUN picks runs. UNSEEN is the class that Lesion2Vec does not train on.
+paper-dscl paper-lesion2vec: paper-%: $(READY)
+	$(BIN)/python -m results.papers $* "$(DATA)" --run $(RUN) $(if $(UNSEEN),--unseen "$(UNSEEN)") --size "$(SIZE)" \
+	  --out "$(RUNS)/$@-$(basename $(notdir $(SIZE)))" $(ARGS)
 
 WCE ?= $(BIN)/wce
 WCE_READY := $(READY)

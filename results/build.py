@@ -1,4 +1,4 @@
-"""Rebuild the tables in the README and in docs/results.md, from kept predictions and the data sets' labels.
+"""Rebuild the tables in the README and in docs/, from kept predictions and the data sets' labels.
 
 python -m results.build DATA             rewrites the tables. DATA is CrohnIPI, with CapsuleVision/ beside it
 python -m results.build DATA RUN NAME    first keeps a tested run, or the finished folds of `wce cv`, as results/NAME
@@ -15,11 +15,12 @@ import yaml
 from sklearn.metrics import accuracy_score, recall_score, roc_auc_score, roc_curve
 
 from results.hospital import tables as hospital
+from results.papers import tables as papers
 from wce_lightning.data.sources import read_frames
 
 HERE = Path(__file__).parent
 README = HERE.parent / "README.md"
-PAGES = (README, HERE.parent / "docs" / "results.md")
+PAGES = (README, HERE.parent / "docs" / "results.md", HERE.parent / "docs" / "papers.md")
 HEADLINE = ("`fast-grouped`", "`mean-pooled-grouped`", "`mean-pooled-official`")
 TABLE = re.compile(r"(<!-- make results: ([a-z ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 HEADER = """\
@@ -88,7 +89,7 @@ def kept_tables(data: Path) -> dict[str, str]:
     if not download.is_dir():
         print(f"{download} does not exist, so the tables of Kvasir-Capsule stay as they are.")
         return made
-    return made | hospital.tables(download)
+    return made | hospital.tables(download) | papers.tables(download)
 
 
 def rebuilt(page: Path, tables: dict[str, str]) -> str:

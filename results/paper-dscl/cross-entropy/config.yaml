@@ -1,4 +1,4 @@
-# ce.yaml with small.yaml, trained by version 0.2.0 on a CPU. draw_frames.py writes the manifests, which hold the labels.
+# ce.yaml with small.yaml, trained by version 0.2.0 on a CPU. results/papers/frames.py draws the frames and labels.
 # see-ai.csv has its predictions for the held-out third, and kvasir.csv those for the other hospital.
 # The starting weights are untrained. As in the authors' code, no BatchNorm starts at zero:
 #   torch.manual_seed(0)
