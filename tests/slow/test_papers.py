@@ -40,7 +40,10 @@ def download(tmp_path_factory):
         for video in range(8):
             for frame in range(5):
                 number = 6000 * video + 3 * (5 * kind + frame) + 1
-                names = {frames.SEE_AI: f"image{number}", frames.KVASIR: f"{video:016x}_{140 * (5 * kind + frame)}"}
+                names = {
+                    frames.SEE_AI: f"image{number}",
+                    frames.KVASIR: f"{video}4a78ef00c5245e0_{140 * (5 * kind + frame)}",
+                }
                 for index, (source, name) in enumerate(names.items()):
                     save(root / "training" / folder / source / f"{name}.jpg", picture(2 * number + index, look))
     return root
