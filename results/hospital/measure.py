@@ -99,11 +99,12 @@ def adapted_scores(run: Path, frames: pd.DataFrame, work: Path, scans: Path, loc
             rows = scanned(scans, there)
             columns |= {
                 name: rows["lesion_score"],
+                f"{name}_in_scan": rows["score"],
                 f"{name}_flagged": rows["lesion_score"] >= wce.load(model).threshold,
             }
             if name == "enrolled":
                 columns["enrolled_called"] = rows["predicted"] == FOREIGN_BODY
-        halves.append(pd.DataFrame(columns).drop(columns="enrolled"))
+        halves.append(pd.DataFrame(columns).drop(columns=["enrolled", "enrolled_in_scan"]))
     return pd.concat(halves)
 
 
@@ -137,7 +138,7 @@ def measure(download: Path, run: Path, name: str, work: Path) -> None:
     kept = frames[["name"]].assign(
         trained=rows["lesion_score"],
         trained_flagged=rows["lesion_score"] >= wce.load(run).threshold,
-        in_scan=rows["score"],
+        trained_in_scan=rows["score"],
     )
     kept = kept.join(adapted_scores(run, frames, work, scans, local_scans))
     kept = kept.astype(dict.fromkeys(kept.select_dtypes(bool), int))

@@ -37,8 +37,12 @@ def detection(kept: dict[str, pd.DataFrame]) -> str:
     for recipe, frames in kept.items():
         frames = frames[frames["label"] != FOREIGN_BODY]
         for column, state in STATES.items():
-            rows.append([f"`{recipe}.yaml`", state, *_by_video(frames, frames[column], frames[f"{column}_flagged"])])
-    return markdown(["Recipe", "Model", "Lesion AUROC", "Sensitivity", "Specificity"], rows, text_columns=2)
+            flagged = frames[f"{column}_flagged"]
+            auroc, *rates = _by_video(frames, frames[column], flagged)
+            in_scan = _by_video(frames, frames[f"{column}_in_scan"], flagged)[0]
+            rows.append([f"`{recipe}.yaml`", state, auroc, in_scan, *rates])
+    titles = ["Lesion AUROC", "In a scan", "Sensitivity", "Specificity"]
+    return markdown(["Recipe", "Model", *titles], rows, text_columns=2)
 
 
 def search(kept: dict[str, pd.DataFrame]) -> str:

@@ -17,6 +17,7 @@ from wce_lightning.operating_point import OperatingCurve
 from wce_lightning.studies.findings.sections import decode_sections
 from wce_lightning.studies.findings.transit import copies_of_each
 from wce_lightning.studies.scoring.exposure import exposure
+from wce_lightning.studies.scoring.neighbours import with_neighbours
 
 SCAN = ["scan", "model", "s", "--out", "out"]
 
@@ -128,7 +129,8 @@ def test_a_scan_flags_the_frames_that_predict_flags(tmp_path, name, flags):
     predicted, scanned = read_csv(tmp_path / "p.csv"), read_csv(tmp_path / "out/s/frames.csv")
     assert record == read_json(tmp_path / "out/s/findings.json") and record["format"] == 3
     assert scanned[["flagged", "predicted"]].equals(predicted[["flagged", "predicted"]])
-    np.testing.assert_allclose(scanned[["lesion_score", "score"]], predicted[["lesion_score"] * 2], atol=1e-6)
+    np.testing.assert_allclose(scanned["lesion_score"], predicted["lesion_score"], atol=1e-6)
+    np.testing.assert_allclose(scanned["score"], with_neighbours(predicted["lesion_score"].to_numpy()), atol=1e-6)
     covered = {frame for one in record["findings"] for frame in range(one["start"], one["end"] + 1)}
     assert set(scanned["frame"][scanned["flagged"]]) <= covered
 

@@ -11,6 +11,7 @@ from tests.made_studies import Scripted, use, write_frames
 from wce_lightning.calibration import Decision
 from wce_lightning.studies.findings import deciding
 from wce_lightning.studies.findings.moments import find_moments
+from wce_lightning.studies.scoring.neighbours import with_neighbours
 from wce_lightning.studies.stills import finding_stills, keeping
 
 LESIONS = {range(20, 60): 9, range(70, 90): 7, range(100, 103): 5, range(110, 111): 4}  # and their log odds
@@ -86,3 +87,15 @@ def test_the_list_and_its_stills_are_bounded_and_each_finding_has_its_best_frame
     best = {one["best_frame"] for one in read_json(Path("out/s/findings.json"))["findings"]}
     assert len(best) == 8 and best <= stills and len(stills) < 18
     assert read_json(Path("out/events.json"))["videos"][0]["events"] == [{"start": 0, "end": 39, "label": ["ulcer"]}]
+
+
+@pytest.mark.parametrize("length", [1, 2, 6, 60])
+def test_neighbours_raise_a_score_to_their_median(length):
+    scores = np.random.default_rng(length).random(length)
+    around = [[scores[min(max(row + step, 0), length - 1)] for step in range(-3, 4)] for row in range(length)]
+    assert with_neighbours(scores).tolist() == [max(near[3], sorted(near)[3]) for near in around]
+
+
+def test_neighbours_fill_a_dip_and_neither_dim_nor_spread_a_brief_lesion():
+    brief, lasting = [0.1] * 6 + [0.99] + [0.1] * 6, [0.9] * 4 + [0.2] + [0.9] * 4
+    assert with_neighbours(np.array(brief + lasting)).tolist() == brief + [0.9] * 9

@@ -24,6 +24,7 @@ from wce_lightning.storage.scan_folder import FINDINGS, FRAMES, StudyFolder
 from wce_lightning.studies.findings.rule import Rule
 from wce_lightning.studies.scoring.exposure import DARK, WASHED_OUT
 from wce_lightning.studies.scoring.frame_scores import FrameScores
+from wce_lightning.studies.scoring.neighbours import with_neighbours
 from wce_lightning.studies.spans import Finding, LabelEvent, NotAssessed, Section
 from wce_lightning.text import cell, uncell
 
@@ -172,7 +173,7 @@ def frame_table(
     """Return the table of `frames.csv`. The arrays have a row for each distinct frame, which its repeats share."""
     columns = {
         "predicted": predicted_names(classes, decision.labels),
-        "score": decision.lesion_score,
+        "score": with_neighbours(decision.lesion_score),
         "lesion_score": decision.lesion_score,
         "flagged": decision.flagged,
         **dict(zip(map(probability_column, classes), scores.probabilities.T, strict=True)),

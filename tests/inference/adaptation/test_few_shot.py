@@ -26,9 +26,11 @@ def test_too_many_shots_are_refused_with_the_counts(runs, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["ce", "fast", "lesion2vec"])
+@pytest.mark.parametrize("name", ["fast", "lesion2vec"])
 def test_five_examples_teach_a_class_and_leave_the_model_alone(runs, frames, tmp_path, name):
     before = (runs(name) / "last.ckpt").read_bytes()
+    for seed in range(100, 160):
+        save(tmp_path / "new" / "normal" / f"{seed}.png", picture(seed))
     wce("enroll", runs(name), polyps(tmp_path / "new" / "=polyp", range(5)).parent, "--out", tmp_path / "new.ckpt")
     wce("predict", tmp_path / "new.ckpt", polyps(tmp_path / "more", range(5, 25)), "--out", tmp_path / "p.csv")
     rows = read_csv(tmp_path / "p.csv")

@@ -27,7 +27,7 @@ from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.names import readable
 from wce_lightning.text import counted
 
-FALSE_ALARMS = 0.01
+FALSE_ALARMS = 0.05  # lesions among the usual frames take up a lower rate, and few of the class are then found
 _FEWEST_NORMAL = 20  # examples, for them to show how normal frames vary
 _FEWEST_STUDIES = 3  # that can be left out in turn
 _RUNS = 5  # of neighbouring frames, which are left out in turn where studies cannot be

@@ -80,7 +80,8 @@ class Gallery(nn.Module):
         else:
             trained = distances.masked_fill(self.enrolled, torch.inf)
             nearest = distances.new_full((embeddings.shape[0], classes), torch.inf)
-            nearest = nearest.scatter_reduce(1, self.labels.expand_as(trained), trained, "amin")
+            labels = self.labels.masked_fill(self.enrolled, 0)  # an enrolled class has no column here
+            nearest = nearest.scatter_reduce(1, labels.expand_as(trained), trained, "amin")
             probabilities = (-nearest / self._softness).softmax(1)
         distance, row = distances.min(1)
         return probabilities, row, distance.sqrt()
