@@ -128,11 +128,9 @@ class ScanResult(ScanSummary):
         """Read a scan of any format, unless its table was edited."""
         with _reading_findings(folder / FINDINGS) as stored:
             folder.require_unedited(FRAMES)
-            try:
+            with _reading_frames(folder):
                 record, table = migrated_scan(stored, folder / FINDINGS, _read_table(folder / FRAMES))
                 frames = _checked(_with_names(table, uncell), record["classes"])
-            except (OSError, ValueError, KeyError) as error:
-                raise InputError(f"{folder / FRAMES} is damaged. Delete it, and scan the study again.") from error
             return cls(**_fields_of(record), frames=frames)
 
     def write(self, folder: StudyFolder) -> ScanSummary:
@@ -167,6 +165,14 @@ class ScanResult(ScanSummary):
         )
 
 
+def read_scores(folder: StudyFolder) -> np.ndarray:
+    """Return the `score` of each distinct frame of a scan of any format. This is quicker than reading all its table."""
+    folder.require_unedited(FRAMES)
+    with _reading_frames(folder):
+        table = pd.read_csv(folder / FRAMES, usecols=["repeat", "score"], dtype=_COLUMN_TYPES)
+        return np.asarray(table["score"][~table["repeat"]])
+
+
 def frame_table(
     scores: FrameScores, classes: Classes, decision: Decision, unreadable: np.ndarray, sections: np.ndarray | None
 ) -> pd.DataFrame:
@@ -195,6 +201,14 @@ def _reading_findings(file: Path) -> Iterator[dict[str, Any]]:
         raise InputError(
             f"{file} is damaged, or was not written by `wce scan`. Move it away and scan again."
         ) from error
+
+
+@contextmanager
+def _reading_frames(folder: StudyFolder) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"{folder / FRAMES} is damaged. Delete it, and scan the study again.") from error
 
 
 def _fields_of(record: Mapping[str, Any]) -> dict[str, Any]:

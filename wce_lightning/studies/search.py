@@ -14,12 +14,13 @@ from wce_lightning.inference.adaptation.background import Background, Detectors
 from wce_lightning.inference.predictor import unit_rows
 from wce_lightning.storage.scan_folder import DISTINCT, ScanFolder, StudyFolder
 from wce_lightning.studies.finished_scans import scans_in
-from wce_lightning.studies.result import ScanSummary
+from wce_lightning.studies.result import ScanSummary, read_scores
 
 COLUMNS = ["study", "frame", "time", "score", "similarity", "example"]
 _BLOCK = 2048  # frames at a time, which stay in the processor's cache
 _REACH = 5  # distinct frames on each side, so a moment survives a gap of twice as many
 _SAMPLE = 5000  # frames of all the studies, from which their usual variation is taken
+_USUAL = 0.9  # the share of those that counts, from the lowest lesion score up
 
 
 def find_studies(paths: Sequence[Path]) -> tuple[list[StudyFolder], Path]:
@@ -72,14 +73,22 @@ def detector_for(
     studies: Sequence[StudyFolder], examples: np.ndarray, counter_examples: np.ndarray | None = None
 ) -> Detectors:
     """Return the detector of what `examples` have in common, and the usual frames of these studies lack."""
-    samples = []
-    for study in studies:
-        stored = _stored(study, examples.shape[1])[0]
-        step = -(-len(stored) * len(studies) // _SAMPLE)
-        samples.append(stored[::step].astype(np.float32))
-    background = Background(np.concatenate(samples), np.repeat(np.arange(len(samples)), list(map(len, samples))))
+    background = _usual_frames(studies, examples.shape[1])
     counter_examples = None if counter_examples is None else unit_rows(counter_examples)
     return background.detectors(unit_rows(examples).mean(0, keepdims=True) - background.mean, counter_examples)
+
+
+def _usual_frames(studies: Sequence[StudyFolder], width: int) -> Background:
+    """Sample the studies, without their most suspicious frames: a lesion among the usual frames would hide its like."""
+    samples, scores = [], []
+    for study in studies:
+        stored = _stored(study, width)[0]
+        step = -(-len(stored) * len(studies) // _SAMPLE)
+        samples.append(stored[::step].astype(np.float32))
+        scores.append(read_scores(study)[::step])
+    background = Background(np.concatenate(samples), np.repeat(np.arange(len(samples)), list(map(len, samples))))
+    suspicion = np.concatenate(scores)
+    return background[suspicion <= np.quantile(suspicion, _USUAL)]
 
 
 def scores_of(stored: np.ndarray, detector: Detectors) -> np.ndarray:

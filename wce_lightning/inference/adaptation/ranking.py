@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 
 from wce_lightning.classes import Classes
 from wce_lightning.inference.adaptation.background import Background, folds_of
 from wce_lightning.inference.adaptation.local_frames import Labelled, LocalFrames
 from wce_lightning.inference.adaptation.local_head import LEAST, Ranking
 
-OWN_WEIGHT = 0.5  # of the model's own log odds beside the best detector, both in standard deviations
+# The weight of the model's own log odds beside the best detector, both in standard deviations, if it takes the usual
+# frames for normal. It falls to 0 with the lesion score that it gives them, since it is then misled by the camera.
+OWN_WEIGHT = 4.0
 _LOG_ODDS_PER_DEVIATION = 2.0  # which only sets how fast the lesion score goes to 0 and 1
 
 
@@ -42,7 +45,8 @@ class Ranker:
         detectors = background.detectors(np.array(directions), counter_examples)
 
         own = own_log_odds(self.classes, usual.probabilities)
-        ranking = Ranking(detectors, OWN_WEIGHT / _mean_and_spread(own, background.shares)[1])
+        trust = 1 - float(background.shares @ expit(own))
+        ranking = Ranking(detectors, trust * OWN_WEIGHT / _mean_and_spread(own, background.shares)[1])
         mean, spread = _mean_and_spread(ranking(usual.embeddings, own), background.shares)
         return ranking.scaled(_LOG_ODDS_PER_DEVIATION / spread, -_LOG_ODDS_PER_DEVIATION * mean / spread)
 
