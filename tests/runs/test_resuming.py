@@ -33,6 +33,7 @@ def test_a_pretraining_that_the_first_release_left_unfinished_resumes(tmp_path):
     curves, before = read_csv(run / "metrics.csv"), read_checkpoint(run)
     assert "Epoch 2/2" in wce(*resume(run, "--data.root", FORMAT_1 / "frames"))
     after = read_csv(run / "metrics.csv")
+    assert read_checkpoint(run)["wce"]["augmentor"]["as_authors"] is False  # which new runs do not default to
     assert after["epoch"].tolist() == [0, 1, 2] and after[curves.columns][:2].equals(curves)
     assert read_checkpoint(run)["global_step"] == 2 * before["global_step"] and read_json(run / "run.json")["finished"]
     assert (

@@ -110,7 +110,7 @@ class SaliencyAugmentor(nn.Module):
         temperature: float = 0.1,
         maps: Maps = "contrastive",
         normal: Sequence[int] = (),
-        as_authors: bool = False,
+        as_authors: bool = True,
     ) -> None:
         super().__init__()
         # Checkpoints store these, to rebuild it.

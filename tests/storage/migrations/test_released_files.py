@@ -12,6 +12,7 @@ import wce_lightning
 from tests.helpers import FIXTURES, read_csv, read_json, refused, wce
 from wce_lightning.evaluation.frames.results import read_results
 from wce_lightning.evaluation.frames.scoring import headline
+from wce_lightning.inference.checkpoint import load_augmentor
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.training import tasks
 
@@ -129,6 +130,14 @@ def test_a_checkpoint_keeps_the_defaults_of_its_release(tmp_path, monkeypatch):
     changed = tuple(True if value is False else value for value in tasks.OneStage.__init__.__defaults__)
     monkeypatch.setattr(tasks.OneStage.__init__, "__defaults__", changed)
     assert tasks.OneStage.load_from_checkpoint(tmp_path / "old.ckpt").network.head_norm is None
+
+
+def test_an_old_pretraining_keeps_its_maps_though_a_new_one_follows_the_authors():
+    old = FIXTURES / "format-1" / "unfinished-dscl"
+    new = tasks.DSCL(classes=["a", "b"], image_size=32, backbone="test_resnet")
+    augmentors = [load_augmentor(old), tasks.DSCL.load_from_checkpoint(old).augmentor, new.augmentor]
+    assert [one.maps[0].align_corners for one in augmentors] == [False, False, True]
+    assert all(layer.weight.all() for layer in new.modules() if isinstance(layer, torch.nn.BatchNorm2d))
 
 
 def test_results_of_a_newer_format_are_refused(moved):

@@ -51,6 +51,8 @@ def _recorded_groups(checkpoint: Path) -> dict[str, list[str]]:
 def _checkpoint_1_to_2(content: Record, settings: Record) -> Record:
     record = content["wce"]
     added = {"familiarity": None, "built_by": None, "network": None, "layout": None, "hub": {}, **_NO_MEANING}
+    if "augmentor" in record:
+        record = record | {"augmentor": record["augmentor"] | {"as_authors": False}}
     from_network = {name: record["architecture"][name] for name in ("backbone", "image_size")}
     arguments = {**settings, **from_network, "classes": record["classes"]}
     return content | {"wce": added | record | {"format": 2}, "hyper_parameters": arguments}

@@ -29,7 +29,7 @@ class DSCL(Task):
         saliency_temperature: Of the softmax over a saliency map.
         projection_size: Outputs of the linear projector.
         maps: What trains the saliency maps: the `contrastive` loss, as in the paper, or class labels, by `evidence`.
-        as_authors: Start BatchNorm and resize the maps as the authors' code does, instead of as timm and torch do.
+        as_authors: Start BatchNorm and resize the maps as the authors' code does. If false, as timm and torch do.
         winograd: Train 3 x 3 convolutions with fewer multiplications, on a CPU in fp32.
     """
 
@@ -47,7 +47,7 @@ class DSCL(Task):
         saliency_temperature: float = 0.1,
         projection_size: int = 128,
         maps: Maps = "contrastive",
-        as_authors: bool = False,
+        as_authors: bool = True,
         winograd: bool = True,
         **kwargs: Any,
     ) -> None:
