@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from sklearn import metrics as sk
@@ -146,3 +148,33 @@ def test_the_paired_test_finds_a_real_gap_and_rarely_a_false_one():
     test = paired_difference(labels, worse, better, groups)["accuracy"]
     assert test["difference"] == pytest.approx((better == labels).mean() - (worse == labels).mean())
     assert test["p"] < 0.01 and 0 < test["interval"][0] < test["difference"] < test["interval"][1]
+
+
+def test_the_paired_interval_ends_where_all_swaps_begin_to_reject(monkeypatch):
+    monkeypatch.setattr(intervals, "RESAMPLES", 20_000)
+    rng = np.random.default_rng(1)
+    labels, groups = patients(rng, 10)
+    first, second = answers(rng, labels, groups), answers(rng, labels, groups, 9)
+    gains, sizes = np.bincount(groups, 1.0 * (second == labels) - (first == labels)), np.bincount(groups)
+    signs = np.array(list(itertools.product((1, -1), repeat=10)))
+
+    def exact_p(difference):
+        sums = signs @ (gains - difference * sizes)
+        return np.mean(np.abs(sums) >= abs(sums[0]) - 1e-9)
+
+    test = paired_difference(labels, first, second, groups)["accuracy"]
+    assert test["p"] == pytest.approx(exact_p(0), abs=0.01)
+    assert [exact_p(end) for end in test["interval"]] == pytest.approx([0.05, 0.05], abs=0.005)
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_a_paired_interval_covers_the_truth_and_excludes_0_just_when_p_is_low(seeds):
+    rng, tests = np.random.default_rng(0), []
+    for _ in range(60):
+        labels, groups = patients(rng, 12)
+        first, second = (np.array([answers(rng, labels, groups, skill) for _ in range(seeds)]) for skill in (4, 9))
+        tests += paired_difference(labels, first, second, groups).values()
+    low, high = np.array([test["interval"] for test in tests]).T
+    rejected = np.array([test["p"] < 0.05 for test in tests])
+    assert (rejected == ((low > 0) | (high < 0))).all() and 0 < rejected.sum() < len(tests)
+    assert np.mean((low <= 0.1) & (high >= 0.1)) >= 0.9  # their mean accuracies are 0.8 and 0.9

@@ -10,7 +10,7 @@ from wce_lightning.reporting.compare.comparison import FILES, comparison_in, wri
 
 
 def compare(folders: Sequence[PathLike], *, out: PathLike, quoted: bool = False, overwrite: bool = False) -> Path:
-    """Put runs in one table, as HTML, Markdown, LaTeX and CSV, and test each against the first.
+    """Test each run against the first, and put all in tables, as HTML, Markdown, LaTeX and CSV.
 
     Args:
         folders: Tested runs, or folders of `wce cv`.
@@ -23,8 +23,7 @@ def compare(folders: Sequence[PathLike], *, out: PathLike, quoted: bool = False,
     results = [read_results(folder) for folder in folders]
     if len({result.folder for result in results}) < len(results):
         raise InputError("A run is named twice. Name each one once.")
-    tables, warnings = write_comparison(results, out, quoted)
-    print(*(f"{table.caption}\n{table.text()}" for table in tables), *warnings, sep="\n\n")
+    print(write_comparison(results, out, quoted).text())
     print(f"\nOpen {out / 'compare.html'}")
     return out
 

@@ -5,6 +5,7 @@ between groups. Mistakes seen in few groups say little about how mistakes cluste
 drawn towards the number of groups. This keeps the interval of a perfect score, or of a rare class, wide.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.special import stdtr, stdtrit
 from scipy.stats import norm, rankdata
 
 RESAMPLES = 2000
+ALPHA = 0.05  # a difference's p is below this just when its interval excludes 0
 FEW_GROUPS = 10  # below this, an interval gets a caution
 _Z = float(norm.ppf(0.975))
 _PRIOR = 1.0  # groups' worth of belief that all frames of a group stand or fall together
@@ -116,39 +118,67 @@ def _class_mean_ends(
 def paired_difference(
     labels: np.ndarray, first: np.ndarray, second: np.ndarray, groups: np.ndarray, seed: int = 0
 ) -> dict[str, dict]:
-    """Return `second` minus `first` in accuracy and balanced accuracy, each with a 95% interval and a p-value.
+    """Return accuracy and balanced accuracy `before` and `after`, and their `difference` with its `interval` and `p`.
 
-    `first` and `second` hold predicted classes, `[N]`, or `[seeds, N]` for a recipe trained several times. The
-    p-value is that of a two-sided permutation test which swaps the two group by group. The spread between seeds
-    widens the interval, and the p-value is then at least that of a t-test on both kinds of variation.
+    `first` and `second` hold predicted classes, `[N]`, or `[seeds, N]` for a recipe trained several times. The test is
+    a two-sided permutation test that swaps the two group by group, and the 95% interval holds the differences that it
+    does not reject. The spread between seeds counts in both.
     """
     codes = pd.factorize(groups, sort=True)[0]
     before, after = (np.atleast_2d(predicted) == labels for predicted in (first, second))
-    several_seeds = len(before) > 1 or len(after) > 1
+    return {
+        name: _permutation_test(before, after, strata, codes, np.random.default_rng(seed))
+        for name, strata in (("accuracy", np.zeros_like(labels)), ("balanced_accuracy", labels))
+    }
+
+
+def _permutation_test(
+    before: np.ndarray, after: np.ndarray, strata: np.ndarray, codes: np.ndarray, rng: np.random.Generator
+) -> dict:
+    """Compare two means over strata of the share of right answers, which are `[seeds, N]`.
+
+    Swapping some groups makes the difference as large as it is just when the difference among those groups alone is 0
+    or less. So the differences within random halves of the groups give both the p-value and the interval.
+    """
+    weight, one_frame = _frame_weights(strata)
+    scores = _both_scores(before @ weight, after @ weight)
+    if not _several(codes):
+        return scores | {"interval": None, "p": None}
     gain = after.mean(0) - before.mean(0)
-    result = {}
-    for name, strata in (("accuracy", np.zeros_like(labels)), ("balanced_accuracy", labels)):
-        sizes = np.bincount(strata)
-        weight = 1 / (sizes[strata] * np.count_nonzero(sizes))
-        test = _t_test(before, after, weight, strata, codes)
-        p = _permutation_p(np.bincount(codes, gain * weight), seed)
-        if several_seeds:
-            p = max(p, test["p"])
-        result[name] = test | {"p": p}
-    return result
+    by_group = np.stack([np.bincount(codes, gain * weight), np.bincount(codes, weight)], 1)
+    shape = (100, len(by_group))  # of one block of halves, to bound the memory
+    gains, weights = np.concatenate([rng.integers(2, size=shape) @ by_group for _ in range(RESAMPLES // 20)]).T
+    draws = np.divide(gains, weights, out=np.zeros(len(gains)), where=weights > 0)
+    for variance, freedom in _seed_variance(before @ weight, after @ weight):
+        draws += np.sqrt(variance) * rng.standard_t(freedom, len(draws))
+
+    # Swapping no group rejects nothing, on either side. Rounding keeps a tie a tie.
+    lows, highs = (np.sort(np.where(weights > 0, draws.round(12).clip(-1, 1), end)) for end in (-1.0, 1.0))
+    as_extreme = min((lows <= 0).sum(), (highs >= 0).sum())
+    p = min(1.0, 2 * (as_extreme + 1) / (len(draws) + 1))
+    fewest = math.ceil(ALPHA / 2 * (len(draws) + 1)) - 1  # as extreme, for a p of at least ALPHA
+    low, high = lows[fewest - 1], highs[-fewest]
+    if p >= ALPHA:  # two runs that agree on these frames are not equal for sure
+        margin = min(1.0, _Z * one_frame)
+        low, high = min(low, -margin), max(high, margin)
+    return scores | {"interval": [float(low), float(high)], "p": float(p)}
 
 
-def _permutation_p(gain_by_group: np.ndarray, seed: int) -> float:
-    """Return how often the gains, with random signs, sum to as much as they do, in either direction."""
-    rng = np.random.default_rng(seed)
-    shape = (100, len(gain_by_group))  # of one block of signs, to bound the memory
-    sums = np.concatenate([rng.choice((-1, 1), shape) @ gain_by_group for _ in range(RESAMPLES // 20)])
-    as_extreme = (np.abs(sums) >= abs(gain_by_group.sum()) - 1e-12).sum()
-    return float((as_extreme + 1) / (len(sums) + 1))
+def _frame_weights(strata: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return each frame's weight in a mean over strata, and the standard error of one frame's worth in each stratum."""
+    sizes = np.bincount(strata)
+    weight = 1 / (sizes[strata] * np.count_nonzero(sizes))
+    return weight, float(np.sqrt((weight**2 / sizes[strata]).sum()))
+
+
+def _both_scores(before: np.ndarray, after: np.ndarray) -> dict:
+    """Return the means over seeds that a test compares."""
+    first, second = float(before.mean()), float(after.mean())
+    return {"before": first, "after": second, "difference": second - first}
 
 
 def paired_auroc(positive: np.ndarray, first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> dict:
-    """Return `second` minus `first` in AUROC, with a 95% interval and a p-value.
+    """Return the AUROC `before` and `after`, and their `difference` with its 95% `interval` and `p`.
 
     `first` and `second` hold scores `[seeds, N]`. The test is DeLong's, with whole groups as the unit.
     """
@@ -159,43 +189,24 @@ def paired_auroc(positive: np.ndarray, first: np.ndarray, second: np.ndarray, gr
 def paired_placements(positive: np.ndarray, before: np.ndarray, after: np.ndarray, codes: np.ndarray) -> dict:
     """Return what `paired_auroc` does, from the placements `[seeds, N]` of both runs."""
     sides = positive.astype(int)
-    # Each side's placements have the AUROC as their mean, so half of each gives it, with half of its deviation.
-    test = _t_test(before, after, 0.5 / np.bincount(sides)[sides], sides, codes, deviations=2)
-    return test if _several(codes) else test | {"p": None}
-
-
-def _t_test(
-    before: np.ndarray,
-    after: np.ndarray,
-    weight: np.ndarray,
-    strata: np.ndarray,
-    codes: np.ndarray,
-    deviations: int = 1,
-) -> dict:
-    """Return the difference of two scores with its interval and p-value, given how both groups and seeds vary.
-
-    A score is the sum over frames of `weight` times a row of `before` or `after`, which are `[seeds, N]`. Each frame
-    deviates from the mean of its stratum, and `deviations` scales that.
-    """
-    gain = after.mean(0) - before.mean(0)
-    sizes = np.bincount(strata)
-    stratum_means = np.bincount(strata, gain) / sizes.clip(1)
-    centred = deviations * (gain - stratum_means[strata])
-    between_groups = np.square(np.bincount(codes, centred * weight)).sum()
-    # The floor is one frame's worth in each stratum, so that two runs that agree are not called equal for sure.
-    floor = (weight**2 / sizes[strata]).sum()
+    weight, one_frame = _frame_weights(sides)  # each side's placements have the AUROC as their mean
+    scores = _both_scores(before @ weight, after @ weight)
+    if not _several(codes):
+        return scores | {"interval": None, "p": None}
+    difference = scores["difference"]
+    centred = after.mean(0) - before.mean(0) - difference
+    between_groups = np.square(np.bincount(codes, 2 * weight * centred)).sum()  # both sides count in full
     groups = _effective_groups(codes)
-    group_variance = max(between_groups, floor) * groups / (groups - 1)
+    # Two runs that agree on these frames are not equal for sure.
+    group_variance = max(between_groups, one_frame**2) * groups / (groups - 1)
 
     # Each part is a variance with its degrees of freedom.
     parts = [(group_variance, groups - 1), *_seed_variance(before @ weight, after @ weight)]
     error = np.sqrt(sum(variance for variance, _ in parts))
     freedom = error**4 / sum(variance**2 / its_freedom for variance, its_freedom in parts)  # Satterthwaite's
-    difference = float(gain @ weight)
-    margin = float(stdtrit(freedom, 0.975) * error)
-    return {
-        "difference": difference,
-        "interval": [max(-1.0, difference - margin), min(1.0, difference + margin)] if _several(codes) else None,
+    margin = float(stdtrit(freedom, 1 - ALPHA / 2) * error)
+    return scores | {
+        "interval": [max(-1.0, difference - margin), min(1.0, difference + margin)],
         "p": float(2 * stdtr(freedom, -abs(difference) / error)),
     }
 

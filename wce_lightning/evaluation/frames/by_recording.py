@@ -44,7 +44,7 @@ def auroc_by_recording(
 def paired_auroc_by_recording(
     first: np.ndarray, second: np.ndarray, is_lesion: np.ndarray, label: np.ndarray, group: np.ndarray
 ) -> Values:
-    """Return `second` minus `first` in AUROC, with a 95% interval and a p-value. Both hold scores `[seeds, N]`."""
+    """Return what `paired_auroc` does, for the AUROC by recording. `first` and `second` hold scores `[seeds, N]`."""
     parts = _Parts.of(is_lesion, label, group)
     before, after = (np.array([parts.placements(score) for score in seeds]) for seeds in (first, second))
     return paired_placements(parts.is_lesion, before, after, parts.recording)

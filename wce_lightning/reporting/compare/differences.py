@@ -1,6 +1,7 @@
 """Each run of a comparison against the first, on the frames that both scored."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,16 +10,33 @@ from wce_lightning.evaluation.frames.by_recording import paired_auroc_by_recordi
 from wce_lightning.evaluation.frames.metrics import CLASS_SCORES
 from wce_lightning.evaluation.frames.predictions import frame_keys
 from wce_lightning.evaluation.frames.results import Results
-from wce_lightning.evaluation.intervals import paired_auroc, paired_difference
+from wce_lightning.evaluation.intervals import ALPHA, paired_auroc, paired_difference
 from wce_lightning.reporting.tables import Table, interval, number
 
 _TITLES = {key: score.title for key, score in CLASS_SCORES.items()} | {"lesion_auroc": "Lesion AUROC"}
+_FEWEST_TO_SWAP = 6  # groups: five can be swapped in 32 ways, so their lowest p is 2 / 32
 
 
-def paired_tests(runs: Mapping[str, Results]) -> tuple[dict[str, dict], list[str]]:
-    """Return the tests by run and score, and what is wrong with comparing these runs."""
+@dataclass(frozen=True)
+class Pair:
+    """A run and the first, with the frames and groups that both scored."""
+
+    name: str
+    reference: str
+    frames: int
+    groups: int
+    unit: str  # what a group is
+    tests: Mapping[str, dict]  # by score: `before`, `after`, `difference`, `interval` and `p`
+
+    def title(self, key: str) -> str:
+        """Return what one of its scores is called."""
+        return f"Lesion AUROC by {self.unit}" if key == "lesion_auroc_by_recording" else _TITLES[key]
+
+
+def paired_tests(runs: Mapping[str, Results]) -> tuple[list[Pair], list[str]]:
+    """Return each later run's tests against the first, and what is wrong with comparing these runs."""
     (reference, first), *others = runs.items()
-    found, warnings, first_seeds = {}, [], first.seeds()
+    pairs, warnings, first_seeds = [], [], first.seeds()
     for name, run in others:
         answers = _answers([*first_seeds, *run.seeds()])
         before, after = answers[: len(first_seeds)], answers[len(first_seeds) :]
@@ -33,31 +51,44 @@ def paired_tests(runs: Mapping[str, Results]) -> tuple[dict[str, dict], list[str
             warnings.append(
                 f"{name} and {reference} count different classes as lesions, so those scores do not compare."
             )
-        if tests := _tests(ours, theirs):
-            found[name] = tests
-    return found, warnings
+        groups = ours[0]["group"].nunique()
+        pairs.append(Pair(name, reference, len(shared), groups, first.metrics["unit"], _tests(ours, theirs)))
+    if few := [pair for pair in pairs if "accuracy" in pair.tests and 1 < pair.groups < _FEWEST_TO_SWAP]:
+        warnings.append(
+            f"With fewer than {_FEWEST_TO_SWAP} {few[0].unit}s, no difference in accuracy is large enough for the test."
+        )
+    return pairs, warnings
 
 
-def difference_table(runs: Mapping[str, Results], differences: Mapping[str, dict]) -> Table:
-    """Return the table of `paired_tests`."""
-    unit = next(iter(runs.values())).metrics["unit"]
-    titles = _TITLES | {"lesion_auroc_by_recording": f"Lesion AUROC by {unit}"}
+def difference_table(pairs: Sequence[Pair], has_seeds: bool) -> Table:
+    """Return the scores that were tested, and the tests."""
+    reference, unit = pairs[0].reference, pairs[0].unit
     rows = [
         [
-            name,
-            titles[key],
+            pair.name,
+            pair.title(key),
+            number(test["after"]),
+            number(test["before"]),
             number(test["difference"], "+.3f"),
             interval(test["interval"], "+.3f"),
-            number(test["p"], ".2g"),
+            number(None) if test["p"] is None else p_text(test["p"]),
         ]
-        for name, tests in differences.items()
-        for key, test in tests.items()
+        for pair in pairs
+        for key, test in pair.tests.items()
     ]
-    seeded = any(len(run.metrics.get("seeds", ())) > 1 for run in runs.values())
     caption = (
-        f"Difference from {next(iter(runs))} on the same frames, tested group by group. No correction for many tests. "
-    ) + ("Where a run has several seeds, their spread counts too." if seeded else "The luck of a seed is not counted.")
-    return Table(caption, ["Run", "Score", "Difference", "95% interval", "p"], rows)
+        f"Each run against the first, {reference}, on the frames that both scored, with whole {unit}s as the unit. "
+        "Each interval comes from the same test as its p. No correction for many tests. "
+    ) + ("Scores are means over seeds, whose spread counts too." if has_seeds else "The luck of a seed is not counted.")
+    return Table(caption, ["Run", "Score", "This run", "First run", "Difference", "95% interval", "p"], rows)
+
+
+def p_text(p: float, sign: bool = False) -> str:
+    """Spell a p-value, with `sign` as in "= 0.012". Rounding never lifts one that is below `ALPHA` up to it."""
+    if p < 0.001:
+        return "< 0.001"
+    shown = min(p, ALPHA - 0.001) if p < ALPHA else p
+    return f"= {shown:.3f}" if sign else f"{shown:.3f}"
 
 
 def _answers(seeds: Sequence[Results]) -> list[pd.DataFrame]:
