@@ -70,6 +70,16 @@ def read_csv(path):
     return pd.read_csv(path, keep_default_na=False, na_values=[""])
 
 
+def enlarges(page, picture):
+    """Tell whether a click shows a page's picture large, and Escape puts it back."""
+    before = picture.bounding_box()
+    picture.click()
+    large = picture.bounding_box()
+    page.keyboard.press("Escape")
+    grew = all(large[side] > 1.5 * before[side] for side in ("width", "height"))
+    return grew and picture.bounding_box()["height"] == before["height"]
+
+
 def picture(seed=0, label="normal", size=64):
     return phantom_frame(label, np.random.default_rng(seed), size)[0]
 

@@ -5,12 +5,16 @@ import pytest
 from sklearn import metrics as sk
 
 from tests.helpers import TINY, configs, finish, fit, read_csv, read_json, refused, same_weights, start, wce
+from wce_lightning.evaluation.frames.results import read_results
 from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.predictor import BATCH
 from wce_lightning.recipes import EXPERIMENTS
+from wce_lightning.reporting.run.methods.training import training_texts
+from wce_lightning.reporting.run.recipes import read_recipes
 from wce_lightning.runs import crossval
 from wce_lightning.runs.cv_plan import probe_settings
 from wce_lightning.runs.layers import Values, read_words
+from wce_lightning.runs.report import task_description
 from wce_lightning.runs.settings import FitSettings
 
 
@@ -44,7 +48,8 @@ def test_a_failed_fold_is_named_and_tried_again_alone(either_kind, tmp_path, in_
     (tmp_path / "cv" / "fold-2").write_text("in the way")
     assert "Fold 2 failed. These scores cover only the others" in wce(*args, code=1)
     assert read_json(tmp_path / "cv" / "metrics.json")["missing_folds"] == [2]
-    assert "Incomplete: fold 2" in (tmp_path / "cv" / "report.html").read_text()
+    page = (tmp_path / "cv" / "report.html").read_text()
+    assert "Incomplete: fold 2" in page and "Fold 2 failed or did not run, so the scores cover 1 of the 2." in page
     (tmp_path / "cv" / "fold-2").unlink()
     assert "trainer.max_epochs from 2 to 3" in refused(*args, "--trainer.max_epochs", 3)
     wce(*args)
@@ -65,6 +70,9 @@ def test_two_stages_run_and_compare(frames, tmp_path, in_process, no_reports):
     run = tmp_path / "simclr_scl"
     wce(*cv_args("dscl ablations/simclr_scl", frames, run, "--folds", 1, "--trainer.max_epochs", 1))
     assert read_csv(run / "fold-1" / "split.csv").equals(read_csv(run / "pretrain" / "fold-1" / "split.csv"))
+    results = read_results(run)
+    said = training_texts(results, read_recipes(results), task_description)["Pretraining"]
+    assert "(SCL;" in said and "SimCLR's scheme" in said and "DSCL" not in said and "Augmentor" not in said
     assert "Fold 1 is already finished" in wce("cv", "--config", run / "config.yaml", "--folds", 1, "--out", run)
     wce("compare", run, "--out", tmp_path / "table", "--quoted")
     table = read_csv(tmp_path / "table" / "compare.csv").set_index("run")

@@ -11,12 +11,12 @@ from wce_lightning.arguments import PARSER_OPTIONS, PathLike
 from wce_lightning.console import note
 from wce_lightning.errors import InputError, WCEError, first_few
 from wce_lightning.evaluation.frames.results import Results, pool, pool_seeds
-from wce_lightning.reporting.run.report import write_report
 from wce_lightning.reporting.run.score_tables import summary_text
 from wce_lightning.runs import crossval
 from wce_lightning.runs.cv_plan import Plan, make_plan
 from wce_lightning.runs.failures import stopped_with
 from wce_lightning.runs.python_values import Config, PythonValues, Section
+from wce_lightning.runs.report import write_report
 from wce_lightning.storage.files import read_json
 from wce_lightning.storage.run_folder import CHECKPOINT, METRICS, CvFolder
 

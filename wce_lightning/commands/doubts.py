@@ -16,7 +16,7 @@ from wce_lightning.evaluation.frames.doubts import calibrated, doubtful_labels
 from wce_lightning.evaluation.frames.results import Results, read_results
 from wce_lightning.inference.checkpoint import load_origin
 from wce_lightning.reporting.doubts import MANIFEST, PAGE, conflicting_pairs, manifest, write_doubts_page
-from wce_lightning.reporting.run.breakdown import read_splits
+from wce_lightning.reporting.run.recipes import read_splits
 from wce_lightning.storage.files import write_csv
 from wce_lightning.storage.owned_files import OwnedFiles
 from wce_lightning.storage.run_folder import CHECKPOINT
@@ -107,7 +107,7 @@ def _learnt(results: Results) -> np.ndarray:
     for rows in predictions.folds.values():  # a fold without an output for a class gives it exactly 0
         learnt[rows] &= labels[rows].isin(np.array(predictions.classes.names)[predictions.probabilities[rows].any(0)])
     folds = [str(fold) for fold in results.scores.folds.finished] if results.scores.folds else list(predictions.folds)
-    for fold, split in zip(folds, read_splits(results), strict=False):
+    for fold, split in zip(folds, read_splits(results.runs), strict=False):
         rows = predictions.folds[fold]
         learnt[rows] &= labels[rows].isin(split["label"][split["role"] == "train"])
     return learnt

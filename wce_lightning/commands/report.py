@@ -7,7 +7,8 @@ from pathlib import Path
 from wce_lightning.arguments import PathLike, call_with
 from wce_lightning.errors import InputError
 from wce_lightning.evaluation.frames.results import read_results
-from wce_lightning.reporting.run.report import report_at, write_report
+from wce_lightning.reporting.run.report import report_at
+from wce_lightning.runs.report import write_report
 
 
 def report(

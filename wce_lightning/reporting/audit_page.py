@@ -8,7 +8,7 @@ from typing import Any
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.data.splits.audit import Audit
 from wce_lightning.errors import first_few
-from wce_lightning.reporting.pages import embedded_frame, write_page
+from wce_lightning.reporting.pages import ENLARGED, embedded_frame, write_page
 from wce_lightning.reporting.tables import Table
 
 _PAIRS_SHOWN = 24
@@ -105,7 +105,7 @@ def _pair_table(found: Mapping[str, Any], kind: str) -> Table:
 
 def _gallery(pairs: list[dict[str, Any]], files: Mapping[str, str]) -> tuple[int, list[dict[str, Any]]]:
     """Return the number of pairs, and some of them with their pictures."""
-    thumbnail = Preprocessing(128)
+    thumbnail = Preprocessing(ENLARGED)
     # Spread over the whole list, so that the weakest matches are seen too.
     step = max(1, math.ceil(len(pairs) / _PAIRS_SHOWN))
     shown = []

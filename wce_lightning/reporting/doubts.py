@@ -9,13 +9,13 @@ from wce_lightning.classes import Classes
 from wce_lightning.data.frames.lookalikes import MAX_FRAMES, find_lookalikes, thumbnails
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.names import readable
-from wce_lightning.reporting.pages import embedded_frame, without_folders, write_page
+from wce_lightning.reporting.pages import ENLARGED, embedded_frame, without_folders, write_page
 from wce_lightning.reporting.run.score_tables import titled
 from wce_lightning.reporting.tables import Table
 from wce_lightning.text import cell
 
 PAGE, MANIFEST = "doubts.html", "labels.csv"
-_PICTURE = Preprocessing(224)
+_PICTURE = Preprocessing(ENLARGED)
 
 
 def conflicting_pairs(frames: pd.DataFrame) -> pd.DataFrame | None:

@@ -12,6 +12,7 @@ from wce_lightning import __version__
 from wce_lightning.data.frames.images import Pixels
 from wce_lightning.storage.files import write_text
 
+ENLARGED = 320  # the side in pixels of the frames in a page, which a click shows large
 _TEMPLATES = Environment(
     loader=PackageLoader("wce_lightning.reporting"),
     autoescape=True,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import picture, read_json, refused, save, wce
+from tests.helpers import enlarges, picture, read_json, refused, save, wce
 from wce_lightning.data.frames.lookalikes import COPY, THUMBNAIL, Search, find_lookalikes
 
 
@@ -85,7 +85,8 @@ def test_every_planted_fault_is_reported(faulty, tmp_path):
 def test_the_page_shows_the_pairs(faulty, tmp_path, page):
     audit(faulty, tmp_path)
     page.goto((tmp_path / "audit" / "audit.html").as_uri())
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [128] * 4
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [320] * 4
+    assert enlarges(page, page.get_by_alt_text("Frame 2 of the pair").first)
     assert "<b>ulcer" in page.inner_text("table")
 
 

@@ -4,7 +4,9 @@ import subprocess
 
 import pytest
 
-from tests.helpers import AWKWARD, FIXTURES, fit, read_csv, read_json, refused, relabelled, wce
+from tests.helpers import AWKWARD, FIXTURES, enlarges, fit, read_csv, read_json, refused, relabelled, wce
+from tests.made_predictions import MADE_UP, predictions
+from wce_lightning.evaluation.frames.scores import Scores
 from wce_lightning.reporting.tables import Table
 from wce_lightning.text import slug
 
@@ -21,6 +23,10 @@ def awkward(frames, tmp_path_factory):
 
 def figures(page):
     return dict(page.evaluate("[...document.images].map(image => [image.alt, image.naturalWidth])"))
+
+
+def checklist(page, heading):
+    return page.locator(".checklist", has_text=f"This report {heading}").inner_text()
 
 
 @pytest.mark.slow
@@ -41,16 +47,26 @@ def test_the_report_opens_offline_with_every_figure(own_run, page):
     assert f"{read_json(run / 'metrics.json')['operating_point']['sensitivity']:.3f}" in page.inner_text(".answers div")
     links = page.evaluate("[...document.links].map(link => link.href)")
     assert sorted(links) == sorted(file.as_uri() for file in (run / "figures").glob("*.pdf")) and len(links) == 10
-    plot = page.get_by_alt_text("Confusion matrix")
-    before = plot.bounding_box()["height"]
-    plot.click()
-    assert plot.bounding_box()["height"] > 1.5 * before
-    page.keyboard.press("Escape")
-    assert plot.bounding_box()["height"] == before
+    assert all(enlarges(page, page.get_by_alt_text(name).first) for name in ("Confusion matrix", "Misread frame"))
+    assert "This report lacks" not in text and "pictures of mistakes" in checklist(page, "gives")
+    assert "Pretraining. An encoder" in page.inner_text(".methods")
     wce("report", run, "--no_frames", "--overwrite")
     page.reload()
     assert set(figures(page)) == drawn and not any(word in page.content() for word in (".jpg", str(run.parent.parent)))
     assert not re.search(r"\bp\d\d\b", page.inner_text("body"))
+    assert "Pictures of mistakes" in checklist(page, "lacks") and "mistakes" not in checklist(page, "gives")
+
+
+@pytest.mark.slow
+def test_the_checklist_claims_nothing_that_the_page_lacks(tmp_path, page):
+    only_normal = predictions(["normal", "ulcer"], [[0.9, 0.1], [0.4, 0.6]], ["normal"] * 2, fold="", group="one")
+    Scores(only_normal, MADE_UP).write(tmp_path)
+    wce("report", tmp_path)
+    page.goto((tmp_path / "report.html").as_uri())
+    gives, lacks = (checklist(page, heading).lower() for heading in ("gives", "lacks"))
+    absent = ("roc curves", "intervals", "pictures", "settings", "network", "software", "training frames", "differ")
+    assert not any("ROC" in name for name in figures(page)) and "confusion matrix" in gives
+    assert [words for words in absent if words in gives or words not in lacks] == []
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 """Lesion or not: how well the lesion score separates the frames, and what happens at the threshold."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -86,8 +86,19 @@ def _thresholds(predictions: Predictions) -> Values:
         "threshold": model.threshold,
         "thresholds": {fold: one.threshold for fold, one in deciders.items()},
         "source": next((one.curve.source for one in deciders.values() if one.curve), curve.source) if curve else None,
-        "caution": next((one.caution for one in deciders.values() if one.caution), None),
+        "caution": next(filter(None, (_caution(predictions, fold) for fold in deciders)), None),
     }
+
+
+def _caution(predictions: Predictions, fold: str) -> str | None:
+    """A caution counts the lesions that chose one fold's threshold, so among several folds it says which."""
+    decider = predictions.deciders[fold]
+    if len(predictions.folds) == 1 or not decider.caution:
+        return decider.caution
+    if decider.curve is None:
+        return f"In fold {fold}: {decider.caution}"
+    source = f"{decider.curve.source} of fold {fold}" if fold in predictions.curves else f"folds other than {fold}"
+    return replace(decider, curve=replace(decider.curve, source=source)).caution
 
 
 def _rates(flags: np.ndarray, lesion: np.ndarray, groups: np.ndarray) -> tuple[Values, Values]:

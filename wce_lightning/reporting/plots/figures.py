@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -17,6 +18,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from wce_lightning.evaluation.frames.reliability import reliability
 from wce_lightning.reporting.pages import embedded
+from wce_lightning.reporting.tables import number
 from wce_lightning.storage.files import write_bytes
 
 styled = mpl.rc_context(
@@ -32,6 +34,7 @@ styled = mpl.rc_context(
 )
 _SQUARE = (3.6, 3.4)  # inches: a journal's column
 MOST_NAMED = 20  # classes, beyond which legends and cell counts are unreadable
+_LEGEND_WIDTH, _LEGEND_ROW = 44, 0.18  # letters that fit across a square figure, and inches
 _PALETTE = [mpl.colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
 
 
@@ -95,29 +98,24 @@ def confusion_figure(confusion: np.ndarray, classes: Sequence[str]) -> Figure:
 
 
 @styled
-def roc_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Figure:
-    """Draw each class's ROC curve against all other classes."""
+def roc_figure(labels: np.ndarray, probabilities: np.ndarray, areas: Mapping[str, float | None]) -> Figure:
+    """Draw each class's ROC curve against all other classes. `areas` has the AUROC of every class, in their order."""
     figure, axes = unit_square("1 - specificity", "Sensitivity")
-    drawn = _classes_with_curves(labels, len(classes))
-    for index in drawn:
+    for index, name in _named_curves(labels, areas).items():
         false_positive_rate, sensitivity, _ = roc_curve(labels == index, probabilities[:, index])
-        axes.plot(false_positive_rate, sensitivity, color=colour_of(index), lw=1.3)
-    if 0 < len(drawn) <= MOST_NAMED:
-        curves = axes.lines[1:]  # the first line is the diagonal
-        axes.legend(curves, [classes[index] for index in drawn], loc="lower right")
+        axes.plot(false_positive_rate, sensitivity, color=colour_of(index), lw=1.3, label=name)
+    legend_below(figure, axes.lines[1:], "AUROC")  # the first line is the diagonal
     return figure
 
 
 @styled
-def precision_figure(labels: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Figure:
-    """Draw each class's curve of precision against sensitivity."""
+def precision_figure(labels: np.ndarray, probabilities: np.ndarray, areas: Mapping[str, float | None]) -> Figure:
+    """Draw each class's curve of precision against sensitivity. `areas` has the average precision of every class."""
     figure, axes = unit_square("Sensitivity", "Precision", diagonal=False)
-    drawn = _classes_with_curves(labels, len(classes))
-    for index in drawn:
+    for index, name in _named_curves(labels, areas).items():
         precision, recall, _ = precision_recall_curve(labels == index, probabilities[:, index])
-        axes.step(recall, precision, where="post", color=colour_of(index), lw=1.3)
-    if 0 < len(drawn) <= MOST_NAMED:
-        axes.legend(axes.lines, [classes[index] for index in drawn], loc="lower left")
+        axes.step(recall, precision, where="post", color=colour_of(index), lw=1.3, label=name)
+    legend_below(figure, axes.lines, "Average precision")
     return figure
 
 
@@ -129,7 +127,7 @@ def calibration_figure(labels: np.ndarray, versions: Mapping[str, np.ndarray]) -
         confidence, accuracy, counts = reliability(labels, probabilities)
         axes.plot(confidence, accuracy, color=colour_of(index), lw=1, label=name)
         axes.scatter(confidence, accuracy, 6 + 200 * counts / counts.sum(), color=colour_of(index), clip_on=False)
-    axes.legend(loc="upper left")
+    legend_below(figure, axes.lines[1:])
     return figure
 
 
@@ -147,7 +145,7 @@ def curves_figure(curves: Sequence[pd.DataFrame]) -> Figure:
         "Saliency entropy (uniform: 6.87)": [name for name in names if "saliency_entropy" in name],
     }
     panels = {title: columns for title, columns in panels.items() if columns}
-    figure = Figure(figsize=(9.5, 2.8))
+    figure = Figure(figsize=(9.5, 3.2))
     row = figure.subplots(1, len(panels), squeeze=False)[0]
     for axes, (title, columns) in zip(row, panels.items(), strict=True):
         for index, column in enumerate(columns):
@@ -158,7 +156,7 @@ def curves_figure(curves: Sequence[pd.DataFrame]) -> Figure:
                 axes.plot(epochs, values, ".-", color=colour_of(index), lw=1, ms=3, label=label)
         axes.set(title=title, xlabel="Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.legend()
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, columnspacing=1)
     return figure
 
 
@@ -210,11 +208,26 @@ def unit_square(x: str, y: str, diagonal: bool = True) -> tuple[Figure, Axes]:
     return figure, axes
 
 
+def legend_below(figure: Figure, lines: Sequence[Line2D], title: str | None = None) -> None:
+    """Name some lines by their labels, in a legend that covers no curve. The figure grows to hold it."""
+    if not 0 < len(lines) <= MOST_NAMED:
+        return
+    names = [textwrap.fill(str(line.get_label()), _LEGEND_WIDTH) for line in lines]
+    columns = 2 if 2 * max(map(len, names)) <= _LEGEND_WIDTH else 1
+    rows = math.ceil(sum(name.count("\n") + 1 for name in names) / columns) + bool(title)
+    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW * rows)
+    figure.legend(lines, names, loc="outside lower center", ncols=columns, title=title, title_fontsize=8)
+
+
 def colour_of(index: int) -> tuple[float, float, float, float]:
     """Return the RGBA colour of the class or curve with this number. The colours repeat after 20."""
     return _PALETTE[index % len(_PALETTE)]
 
 
-def _classes_with_curves(labels: np.ndarray, class_count: int) -> list[int]:
-    """Return the numbers of the classes that have both positive and negative frames."""
-    return [index for index in range(class_count) if 0 < (labels == index).sum() < len(labels)]
+def _named_curves(labels: np.ndarray, areas: Mapping[str, float | None]) -> dict[int, str]:
+    """Return by number the classes that have both positive and negative frames, each named with its area."""
+    return {
+        index: f"{name}: {number(area)}"
+        for index, (name, area) in enumerate(areas.items())
+        if 0 < (labels == index).sum() < len(labels)
+    }

@@ -5,31 +5,20 @@ from collections.abc import Mapping
 import pandas as pd
 
 from wce_lightning.evaluation.frames.metrics import defined
-from wce_lightning.evaluation.frames.results import Results
 from wce_lightning.evaluation.frames.scores import Scores
 from wce_lightning.evaluation.frames.scoring import count_by, count_frames
 from wce_lightning.reporting.run.score_tables import titled
 from wce_lightning.reporting.tables import Table, number
-from wce_lightning.storage.run_folder import SPLIT
-from wce_lightning.text import from_cells
 
 _MOST_LISTED = 200  # groups
 _BY_FOLD = {
     "accuracy": "Accuracy",
-    "mean_average_precision": "Mean AP",
+    "mean_average_precision": "Mean average precision",
     "lesion_auroc": "Lesion AUROC",
-    "lesion_sensitivity": "Sensitivity",
-    "lesion_specificity": "Specificity",
+    "lesion_sensitivity": "Lesion sensitivity",
+    "lesion_specificity": "Lesion specificity",
 }
 _PARTS = {"train": "Training", "val": "Validation"}
-
-
-def read_splits(results: Results) -> list[pd.DataFrame]:
-    """Return each fold's `split.csv`, or nothing if one is missing."""
-    files = [run / SPLIT for run in results.runs]
-    if not all(file.exists() for file in files):
-        return []
-    return [from_cells(pd.read_csv(file, dtype=str, keep_default_na=False)) for file in files]
 
 
 def counts_table(scores: Scores, splits: list[pd.DataFrame]) -> Table:
@@ -69,18 +58,22 @@ def group_scores(scores: Scores) -> pd.DataFrame:
     return groups.set_axis([str(scores.predictions.group_numbers[name]) for name in groups.index])
 
 
+def group_titles(scores: Scores) -> dict[str, str]:
+    """Return what each of a group's scores is called."""
+    right = "All labels right" if scores.classes.several_labels else "Accuracy"
+    return {"accuracy": right, "sensitivity": "Lesion sensitivity", "specificity": "Lesion specificity"}
+
+
 def group_table(groups: pd.DataFrame, scores: Scores) -> Table:
     """Return the table of `group_scores`."""
     rows = [
         [str(name), f"{frames:,.0f}", f"{lesions:,.0f}", *(number(defined(share)) for share in shares)]
         for name, frames, lesions, *shares in groups.head(_MOST_LISTED).itertuples()
     ]
-    right = "the share of frames with all labels right" if scores.classes.several_labels else "that of the classes"
-    caption = f"Accuracy is {right}. Sensitivity and specificity are those of lesion or normal."
-    caption += " The numbers follow the sorted names, and are the column group_number of predictions.csv."
+    caption = "The numbers follow the sorted names, and are the column group_number of predictions.csv."
     if len(groups) > _MOST_LISTED:
         caption += f" These are the lowest {_MOST_LISTED}; metrics.json has all."
-    header = [scores.predictions.unit.title(), "Frames", "Lesion frames", "Accuracy", "Sensitivity", "Specificity"]
+    header = [scores.predictions.unit.title(), "Frames", "Lesion frames", *group_titles(scores).values()]
     return Table(caption, header, rows)
 
 
@@ -98,9 +91,12 @@ def fold_table(scores: Scores, splits: list[pd.DataFrame]) -> Table | None:
         [names[str(fold)], *map(_count, count_by(split, "role", [*_PARTS, "test"]).values()), *map(number, values)]
         for fold, split, *values in zip(scores.folds.finished, splits, *columns.values(), strict=True)
     ]
-    caption = "Each fold's model."
-    if "Sensitivity" in columns:
-        caption += " Here it flags at the threshold that its own validation frames chose."
+    caption = f"Each fold's frames, with the number of {scores.predictions.unit}s in brackets, and its model's scores."
+    if "Lesion sensitivity" in columns and not scores.predictions.holds_sources_out:
+        caption += (
+            " Only in this table does a fold flag at the threshold that its model brings along, as it would if used "
+            "alone."
+        )
     return Table(caption, ["Fold", *_PARTS.values(), "Test", *columns], rows)
 
 

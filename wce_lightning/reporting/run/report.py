@@ -1,6 +1,6 @@
 """The report of one tested run or cross-validation."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,23 @@ from matplotlib.figure import Figure
 from wce_lightning.errors import InputError
 from wce_lightning.evaluation.frames.results import Results
 from wce_lightning.evaluation.frames.scores import Scores
-from wce_lightning.inference.heatmaps.drawing import overlay
-from wce_lightning.reporting.pages import embedded, embedded_frame, write_page
+from wce_lightning.reporting.pages import embedded, write_page
 from wce_lightning.reporting.plots import figures, lesion_figures
 from wce_lightning.reporting.plots.label_figures import label_figure
 from wce_lightning.reporting.plots.tsne import model_map, pixel_map
 from wce_lightning.reporting.run import breakdown, card, score_tables
 from wce_lightning.reporting.run.cautions import cautions
-from wce_lightning.reporting.run.samples import confident_mistakes, read_samples
-from wce_lightning.reporting.run.settings import run_name, run_record, run_settings
+from wce_lightning.reporting.run.checklist import checklist
+from wce_lightning.reporting.run.methods.data import data_text
+from wce_lightning.reporting.run.methods.evaluation import evaluation_text, results_text
+from wce_lightning.reporting.run.methods.training import Describer, training_texts
+from wce_lightning.reporting.run.mistakes import galleries
+from wce_lightning.reporting.run.recipes import Recipe, read_recipes, read_splits
+from wce_lightning.reporting.run.settings import run_name, run_settings
 from wce_lightning.reporting.tables import Table, number
 from wce_lightning.storage.files import read_json
 from wce_lightning.storage.owned_files import OwnedFiles
-from wce_lightning.storage.run_folder import CURVES, PREDICTIONS, PRETRAINING_CURVES, UNMATCHED, VIEWS
+from wce_lightning.storage.run_folder import VIEWS
 
 
 def report_at(page: Path) -> OwnedFiles:
@@ -32,19 +36,21 @@ def report_at(page: Path) -> OwnedFiles:
     return OwnedFiles.of_file(page, "report")
 
 
-def write_report(results: Results, out: Path, with_frames: bool = True) -> None:
-    """Write the page, and its figures as PDF in a folder beside it."""
+def write_report_page(results: Results, out: Path, describe: Describer, with_frames: bool = True) -> None:
+    """Write the page, and its figures as PDF in a folder beside it. `describe` asks a task for its own words."""
     scores, metrics = results.scores, results.metrics
-    splits = breakdown.read_splits(results)
+    recipes, splits = read_recipes(results), read_splits(results.runs)
     groups = breakdown.group_scores(scores)
-    settings, record = run_settings(results), run_record(results)
+    settings = run_settings(results, recipes)
     views, shots = results.runs[0] / VIEWS, results.folder / "fewshot.json"
     _write_with_figures(
         out,
-        _figures(results, groups),
+        _figures(results, groups) | _curves(recipes),
         title=run_name(results),
+        method=card.method_name(scores, recipes),
         metrics=metrics,
         several_labels=scores.classes.several_labels,
+        several_thresholds=lesion_figures.has_several_thresholds(metrics["operating_point"]),
         answers=card.first_answers(scores),
         rule=score_tables.threshold_text(metrics["operating_point"]),
         cautions=cautions(scores),
@@ -56,11 +62,14 @@ def write_report(results: Results, out: Path, with_frames: bool = True) -> None:
         groups=breakdown.group_table(groups, scores),
         shots=score_tables.shot_table({"": read_json(shots)}) if shots.exists() else None,
         views=embedded(views.read_bytes()) if with_frames and views.exists() else None,
-        mistakes=_mistakes(results) if with_frames else None,
-        card=card.model_card(scores, settings.get("Training")),
-        methods=card.methods_paragraph(scores, settings.get("Training"), record),
+        mistakes=galleries(results) if with_frames else None,
+        card=card.model_card(scores, recipes),
+        data=data_text(scores, recipes),
+        training=training_texts(results, recipes, describe),
+        evaluation=evaluation_text(scores, recipes),
+        reached=results_text(scores),
         settings={stage: yaml.safe_dump(one, sort_keys=False, allow_unicode=True) for stage, one in settings.items()},
-        record=record,
+        record=recipes[0].record if recipes else None,
     )
 
 
@@ -73,48 +82,53 @@ def _write_with_figures(out: Path, drawn: Mapping[str, Figure], **values: Any) -
         folder = f"{out.stem}-figures"
     with own.replacing() as stage:
         plots = {name: figures.plot(figure, stage, f"{folder}/{name}.pdf") for name, figure in drawn.items()}
-        write_page(stage / out.name, "report.html", plots=plots, **values)
+        page = values | {"plots": plots}
+        write_page(stage / out.name, "report.html", checklist=checklist(page), **page)
 
 
 def _figures(results: Results, groups: pd.DataFrame) -> dict[str, Figure]:
     """Draw each figure that these results can define."""
     metrics, predictions = results.metrics, results.predictions
-    classes, point = predictions.classes, metrics["operating_point"]
-    plots = {"groups": lesion_figures.groups_figure(groups, metrics["unit"])}
+    classes = predictions.classes
+    plots = {"groups": lesion_figures.groups_figure(groups, metrics["unit"], breakdown.group_titles(results.scores))}
     if metrics["lesion_auroc"] is not None:
-        plots["lesion-roc"] = lesion_figures.lesion_roc_figure(predictions.lesions, point)
-        plots["lesion-precision"] = lesion_figures.lesion_precision_figure(predictions.lesions, point)
+        plots["lesion-roc"] = lesion_figures.lesion_roc_figure(predictions.lesions, metrics)
+        plots["lesion-precision"] = lesion_figures.lesion_precision_figure(predictions.lesions, metrics)
     if np.any(metrics["confusion"]):
         plots["confusion"] = figures.confusion_figure(np.array(metrics["confusion"]), classes[classes.independent :])
     if by_label := label_figure(predictions):
         plots["labels"] = by_label
     if metrics["frames"] and not classes.several_labels:
         plots |= _class_figures(results)
-    return plots | _curves(results)
+    return plots
 
 
 def _class_figures(results: Results) -> dict[str, Figure]:
     predictions = results.predictions
     classes, rows = predictions.classes.names, predictions.matched
     labels, probabilities = predictions.marks[rows].argmax(1), predictions.probabilities[rows]
-    versions = {"As trained": probabilities, "With temperature": predictions.with_temperatures()[rows]}
+    versions = {"As trained": probabilities}
+    if _has_temperature(results.scores):
+        versions["With temperature"] = predictions.with_temperatures()[rows]
     maps = {"Raw pixels": pixel_map(results), "Model": model_map(results)}
     plots = {
         "calibration": figures.calibration_figure(labels, versions),
         "tsne": figures.maps_figure({title: points for title, points in maps.items() if points}, classes),
     }
     if len(set(labels)) > 1:
-        plots["roc"] = figures.roc_figure(labels, probabilities, classes)
-        plots["precision"] = figures.precision_figure(labels, probabilities, classes)
+        plots["roc"] = figures.roc_figure(labels, probabilities, results.metrics["auroc"])
+        plots["precision"] = figures.precision_figure(labels, probabilities, results.metrics["average_precision"])
     return plots
 
 
-def _curves(results: Results) -> dict[str, Figure]:
-    plots = {}
-    for name, file in (("pretraining", PRETRAINING_CURVES), ("training", CURVES)):
-        if curves := [pd.read_csv(run / file) for run in results.runs if (run / file).exists()]:
-            plots[name] = figures.curves_figure(curves)
-    return plots
+def _curves(recipes: Sequence[Recipe]) -> dict[str, Figure]:
+    stages = recipes[0].stages if len(recipes) == 1 else []
+    return {stage.title.lower(): figures.curves_figure(stage.curves) for stage in stages if stage.curves}
+
+
+def _has_temperature(scores: Scores) -> bool:
+    """Without validation frames, none was fitted."""
+    return any(one.temperature != 1 for one in scores.predictions.deciders.values())
 
 
 def _other_measures(scores: Scores) -> Table:
@@ -123,39 +137,13 @@ def _other_measures(scores: Scores) -> Table:
     if scores.classes.several_labels:
         return Table("The time leaves out reading and cropping the frame.", ["Measure", "Value"], [speed])
     calibration, similarity = metrics["calibration"], metrics["similarity"]
-    rows = [
-        ["Calibration error", number(calibration["error"])],
-        ["The same, with a temperature fitted on other frames", number(calibration["error_with_temperature"])],
+    rows = [["Calibration error", number(calibration["error"])]]
+    if _has_temperature(scores):
+        softened = number(calibration["error_with_temperature"])
+        rows.append(["The same, with a temperature fitted on other frames", softened])
+    rows += [
         ["Similarity within classes", number(similarity["within"])],
         ["Similarity between classes", number(similarity["between"])],
         speed,
     ]
     return Table("Similarity is the mean cosine between the centred logits of two frames.", ["Measure", "Value"], rows)
-
-
-def _mistakes(results: Results) -> list[dict[str, Any]]:
-    predictions = results.predictions
-    pixels, heat = (read_samples(results.runs, name) for name in ("wrong", "heat"))
-
-    def in_words(labels: str) -> str:
-        names = [score_tables.titled(predictions.classes, name) for name in predictions.labels_in(labels)]
-        return ", ".join(names) or "no label"
-
-    def place(position: int) -> str:
-        matched = predictions.matched
-        line = int((matched[: position + 1] == matched[position]).sum()) + 1  # as a spreadsheet counts
-        return f"Row {line:,} of {PREDICTIONS if matched[position] else UNMATCHED}"
-
-    return [
-        {
-            "label": in_words(row.label),
-            "predicted": in_words(row.predicted),
-            "confidence": row.confidence,
-            "place": place(row.Index),
-            "image": embedded_frame(pixels[row.path]) if row.path in pixels else None,
-            "heat": embedded_frame(overlay(pixels[row.path], heat[row.path].astype(np.float32)))
-            if row.path in heat
-            else None,
-        }
-        for row in confident_mistakes(predictions).itertuples()
-    ]

@@ -7,32 +7,49 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from wce_lightning.data.frames.images import read_image
 from wce_lightning.data.labels.label_matrix import UNKNOWN
-from wce_lightning.evaluation.frames.prediction_table import predicted_names
 from wce_lightning.evaluation.frames.predictions import Predictions
 from wce_lightning.inference.predictor import Predictor
+from wce_lightning.reporting.pages import ENLARGED
 from wce_lightning.storage.files import atomic
 from wce_lightning.storage.run_folder import THUMBNAILS
 
-MISTAKES = 12
+MISTAKES = 6  # of each kind
 _MAPPED = 1000  # frames for the t-SNE of raw pixels
 
 
-def confident_mistakes(predictions: Predictions) -> pd.DataFrame:
-    """Return the frames that the model was most wrong about, with `predicted` and its `confidence`.
+def mistakes(predictions: Predictions) -> dict[str, pd.DataFrame]:
+    """Return all `missed` lesions, `false` alarms and `confused` classes, each from the worst.
 
-    A frame of a class that the model lacks is wrong only on the wrong side of "lesion or not".
+    The rows are those of the frames, with the lesion `score` and the `confidence` in what was predicted. A confused
+    frame is on the right side of "lesion or normal", as an ulcer that is read as an erosion is.
     """
-    marks, probabilities, labels = predictions.marks, predictions.probabilities, predictions.decision.labels
-    if predictions.classes.several_labels:
-        wrong = ~predictions.right
+    ranked, flagged = _ranked(predictions), predictions.decision.flagged
+    missed, false = ranked["missed"], ranked["false"]
+    missed, false = missed[~flagged[missed.index]], false[flagged[false.index]]
+    return {"missed": missed, "false": false, "confused": ranked["confused"]}
+
+
+def _ranked(predictions: Predictions) -> dict[str, pd.DataFrame]:
+    """Return the frames that are each kind of mistake at some threshold, from the worst.
+
+    The first of each are stored, and so serve pooled folds and `--sensitivity` too.
+    """
+    classes, marks, probabilities = predictions.classes, predictions.marks, predictions.probabilities
+    labels = predictions.decision.labels
+    confidence = probabilities.max(1)
+    if classes.several_labels:
         confidence = np.where((marks != UNKNOWN) & (marks != labels), np.abs(probabilities - marks), 0).max(1)
-    else:
-        wrong_side = predictions.lesions["lesion"] != predictions.lesions["called"]
-        wrong = np.where(predictions.matched, ~predictions.right, wrong_side)
-        confidence = probabilities.max(1)
-    worst = predictions.frames.assign(confidence=confidence)[wrong].nlargest(MISTAKES, "confidence")
-    return worst.assign(predicted=predicted_names(predictions.classes, labels[worst.index]))
+    frames = predictions.frames.assign(score=predictions.decision.lesion_score, confidence=confidence)
+    judged = predictions.lesions if classes.tells_lesions else predictions.lesions[:0]
+    wrong_side = judged.index[judged["lesion"] != judged["called"]]
+    confused = frames[predictions.matched & ~predictions.right & ~frames.index.isin(wrong_side)]
+    return {
+        "missed": frames.loc[judged.index[judged["lesion"]]].sort_values("score", kind="stable"),
+        "false": frames.loc[judged.index[~judged["lesion"]]].sort_values("score", ascending=False, kind="stable"),
+        "confused": confused.sort_values("confidence", ascending=False, kind="stable"),
+    }
 
 
 def sample(frames: pd.DataFrame, count: int) -> pd.DataFrame:
@@ -43,8 +60,10 @@ def sample(frames: pd.DataFrame, count: int) -> pd.DataFrame:
 
 def write_samples(folder: Path, predictions: Predictions, files: Sequence[str], predictor: Predictor) -> None:
     """Store small copies of a sample of the frames, and the worst mistakes with their heatmaps."""
-    arrays, wrong = {}, confident_mistakes(predictions)
-    for name, rows, size in (("small", sample(predictions.frames, _MAPPED), 16), ("wrong", wrong, 160)):
+    arrays, wrong = {}, pd.concat(rows.head(MISTAKES) for rows in _ranked(predictions).values())
+    wrong = wrong[~wrong.index.duplicated()]
+    side = min(ENLARGED, max((len(read_image(files[row])) for row in wrong.index), default=ENLARGED))
+    for name, rows, size in (("small", sample(predictions.frames, _MAPPED), 16), ("wrong", wrong, side)):
         shrink = replace(predictor.preprocessing, size=size)
         arrays[name] = np.array([shrink.load(files[row]) for row in rows.index], np.uint8)
         arrays[f"{name}_paths"] = np.array(rows["path"].tolist(), str)

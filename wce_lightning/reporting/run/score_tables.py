@@ -63,6 +63,8 @@ def score_table(scores: Scores) -> Table:
         caption += ". Means are over the labels that these frames have, without the sections."
     else:
         caption += ", each given its most probable class."
+        if unmatched := len(scores.predictions) - metrics["frames"]:
+            caption += f" That leaves out {counted(unmatched, 'test frame')} of classes that the model lacks."
     return _with_spreads(caption, "Score", rows, scores)
 
 
@@ -78,14 +80,18 @@ def lesion_table(scores: Scores) -> Table | None:
     ]
     rows.append(_Row("Lesion AUROC", metrics["lesion_auroc"], interval(intervals["lesion_auroc"]), "lesion_auroc"))
     rows += _recording_rows(metrics)
-    called = "at each label's threshold" if scores.classes.several_labels else "of the most probable class"
+    called = "at each label's threshold" if scores.classes.several_labels else "by the most probable class"
     for key in ("sensitivity", "specificity"):
         ends = interval(intervals["most_probable_class"][key])
-        rows.append(_Row(f"{RATES[key]} {called}", metrics["most_probable_class"][key], ends))
-    rows.append(_Row(f"Accuracy {called}", metrics["lesion_or_normal"], interval(intervals["lesion_or_normal"])))
+        rows.append(_Row(f"{RATES[key]}, {called}", metrics["most_probable_class"][key], ends))
+    ends = interval(intervals["lesion_or_normal"])
+    rows.append(_Row(f"Right on lesion or normal, {called}", metrics["lesion_or_normal"], ends))
     cells = point["frames"]
     lesions, others = cells["found"] + cells["missed"], cells["false"] + cells["cleared"]
-    caption = f"{counted(lesions, 'lesion frame')} against {counted(others, 'other')}. {threshold_text(point)}"
+    caption = f"{counted(lesions, 'lesion frame')} against {counted(others, 'other')}."
+    if unjudged := len(scores.predictions) - lesions - others:
+        caption += f" Of {counted(unjudged, 'more frame')}, it is not known whether they show a lesion."
+    caption += f" {threshold_text(point)}"
     if metrics["by_recording"]:
         caption += f" {by_recording_text(metrics['unit'])}"
     return _with_spreads(caption, "Lesion or normal", rows, scores)

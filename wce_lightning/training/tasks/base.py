@@ -97,6 +97,15 @@ class Task(AssessedTask):
         self._remarks: list[str] = []
         self._first_bad: Tensor | None = None  # the first step whose loss was not finite; infinite if none
 
+    @classmethod
+    def describe(cls, settings: Mapping[str, Any]) -> str | None:
+        """Return the network, the loss and the optimiser in a journal's words, for the report's methods.
+
+        `settings` holds a run's arguments of this task as plain values, the data's `source_size`, and `endless`, which
+        is true if training had no limit of epochs or steps. A subclass does not inherit a description.
+        """
+        return None
+
     def losses(self, frames: Tensor, labels: Tensor) -> dict[str, Tensor]:
         """Return the named terms of the loss, for 8-bit frames `[B, views, S, S, 3]` and labels `[B]`."""
         raise NotImplementedError

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from wce_lightning.models.network import Architecture, Network
 from wce_lightning.training.batches import Needs
+from wce_lightning.training.tasks import wording
 from wce_lightning.training.tasks.base import Task
 
 
@@ -31,6 +32,15 @@ class CrossEntropy(Classifier):
         super().__init__(**kwargs)
         self.network = Network(Architecture(self.backbone, self.image_size, len(self.classes)))
 
+    @classmethod
+    def describe(cls, settings: wording.Settings) -> str:
+        """Describe a plain classifier."""
+        return (
+            f"The network was {wording.backbone(settings['backbone'])} with a linear classifier, and the loss was "
+            f"{wording.cross_entropy(settings)}. {wording.start(settings)} "
+            f"{wording.optimizer(settings, lr='the backbone', head_lr='the classifier')}"
+        )
+
 
 class SaliencySampling(Classifier):
     """A classifier that sees only a learned zoom of each frame (Recasens et al., ECCV 2018).
@@ -45,6 +55,19 @@ class SaliencySampling(Classifier):
         super().__init__(**kwargs)
         self.network = Network(
             Architecture(self.backbone, self.image_size, len(self.classes), sampler=saliency_backbone)
+        )
+
+    @classmethod
+    def describe(cls, settings: wording.Settings) -> str:
+        """Describe the sampler and its classifier."""
+        rates = {"lr": "the backbone", "head_lr": "the classifier", "saliency_lr": "the sampler", "map_lr": "its map"}
+        return (
+            "We used the saliency sampler of Recasens et al. (ECCV 2018). The third stage of "
+            f"{wording.backbone(settings['saliency_backbone'])} gave a saliency map, by which a frame of "
+            f"{settings['source_size']} pixels was resampled to enlarge its salient parts. A second network, "
+            f"{wording.backbone(settings['backbone'])} with a linear classifier, saw only that zoom, in training and "
+            f"in testing. Both were trained together by {wording.cross_entropy(settings)}. {wording.start(settings)} "
+            f"{wording.optimizer(settings, **rates)}"
         )
 
     def parameters_by_rate(self) -> dict[str, Iterable[nn.Parameter]]:

@@ -13,6 +13,7 @@ from wce_lightning.models.saliency import Maps, SaliencyAugmentor, Views
 from wce_lightning.models.winograd import use_winograd
 from wce_lightning.training.batches import Needs
 from wce_lightning.training.data_info import DataInfo
+from wce_lightning.training.tasks import wording
 from wce_lightning.training.tasks.base import Task
 
 
@@ -77,6 +78,29 @@ class DSCL(Task):
         if winograd:
             use_winograd(self)
 
+    @classmethod
+    def describe(cls, settings: wording.Settings) -> str:
+        """Describe the views, the loss and what each part learnt from."""
+        loss = "the supervised contrastive loss (SCL; Khosla et al., NeurIPS 2020)"
+        if settings["decoupled"]:
+            loss = "the decoupled supervised contrastive loss (DSCL; Qiu et al., arXiv 2401.05771)"
+        views = f"Each frame gave {settings['views']} independently augmented views."
+        anchors = "Every view" if settings["anchors"] == "all" else "Only the first view"
+        rates = {"lr": "the encoder and projector"}
+        if settings["augmentor"]:
+            views = _augmentor_text(settings)
+            rates["saliency_lr"] = "the saliency network"
+            rates["head_lr" if settings["maps"] == "evidence" else "map_lr"] = "the maps"
+        start = wording.start(settings)
+        if not settings["as_authors"]:
+            start += " Unlike in the authors' code, batch normalisation and resizing kept the libraries' defaults."
+        return (
+            f"An encoder, {wording.backbone(settings['backbone'])}, was pretrained with {loss} at a temperature of "
+            f"{settings['temperature']:g}, through a linear projector to {settings['projection_size']} dimensions. "
+            f"{views} {anchors} served as an anchor, with the batch's other views of its class as positives. "
+            f"{start} {wording.optimizer(settings, **rates)}"
+        )
+
     def prepare(self, data: DataInfo, fresh: bool = True) -> None:
         """Also tell maps that learn by evidence which classes are lesions."""
         super().prepare(data, fresh)
@@ -137,3 +161,18 @@ class DSCL(Task):
             parts["saliency_lr"] = [*augmentor.backbone.parameters(), *augmentor.classifier.parameters()]
             parts["head_lr" if augmentor.by_evidence else "map_lr"] = augmentor.maps.parameters()
         return parts
+
+
+def _augmentor_text(settings: wording.Settings) -> str:
+    network = wording.backbone(settings["saliency_backbone"] or settings["backbone"])
+    maps = (
+        f"The maps were a softmax at a temperature of {settings['saliency_temperature']:g}, and learnt from the "
+        "contrastive loss alone."
+    )
+    if settings["maps"] == "evidence":
+        maps = "Unlike that paper's, the maps scored each position for lesions, and learnt from the frames' classes."
+    return (
+        "The Saliency Augmentor of Qiu et al. made five views of each frame: the whole frame, and four zooms that were "
+        f"resampled from {settings['source_size']} pixels. Each zoom followed the saliency map of one stage of a "
+        f"second network, {network}, which was trained by {wording.cross_entropy(settings)}. {maps}"
+    )

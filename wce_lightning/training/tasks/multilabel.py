@@ -7,7 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wce_lightning.errors import InputError, first_few
+from wce_lightning.text import counted
 from wce_lightning.training.data_info import DataInfo
+from wce_lightning.training.tasks import wording
 from wce_lightning.training.tasks.one_stage import OneStage
 
 _FIRST_LOGIT = -3.0  # most labels are rare, and the first steps should not go to learning that
@@ -31,6 +33,18 @@ class MultiLabel(OneStage):
             self.classes = replace(
                 self.classes, independent=max(1, len(self.classes) - len(self.classes.named("section")))
             )
+
+    @classmethod
+    def describe(cls, settings: wording.Settings) -> str:
+        """Describe the network, with a loss for each kind of output."""
+        classes = settings["classes"]
+        loss = (
+            f"It had a sigmoid output for each of {counted(classes.independent, 'label')}, trained by "
+            f"{wording.cross_entropy(settings, 'binary cross-entropy')} on the frames for which that label was known."
+        )
+        if sections := len(classes) - classes.independent:
+            loss += f" A softmax over {sections} sections of the gut was trained by {wording.cross_entropy(settings)}."
+        return cls.describe_with(loss, settings)
 
     def prepare(self, data: DataInfo, fresh: bool = True) -> None:
         """Refuse a section among the independent labels."""

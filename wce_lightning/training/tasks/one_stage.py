@@ -14,8 +14,10 @@ from wce_lightning.models.activation import activation_map
 from wce_lightning.models.network import Architecture, Network, to_images
 from wce_lightning.models.winograd import use_winograd
 from wce_lightning.models.zoom import shrink, zoom
+from wce_lightning.text import listed
 from wce_lightning.training.batches import Needs
 from wce_lightning.training.data_info import DataInfo
+from wce_lightning.training.tasks import wording
 from wce_lightning.training.tasks.classifiers import Classifier
 
 _PLAIN_FRAMES = 512  # that set the whitening and BatchNorm's statistics
@@ -94,6 +96,50 @@ class OneStage(Classifier):
             self.needs = Needs(views=2, passes=2) if second_view == "plain" else Needs(passes=2, large_in_training=True)
         self.compares_frames = second_view is not None
         self._plain: Sequence[Tensor] = ()
+
+    @classmethod
+    def describe(cls, settings: wording.Settings) -> str:
+        """Describe the network, its loss and the views that it is tested on."""
+        loss = f"The loss was {wording.cross_entropy(settings)}."
+        if kind := settings["second_view"]:
+            view = "another augmentation of it" if kind == "plain" else "a zoom into the classifier's activation map"
+            loss += (
+                f" Each frame also gave a second view, {view}, and the decoupled supervised contrastive loss (DSCL) of "
+                f"the views was added, with a weight of {settings['contrastive_weight']:g} and a temperature of "
+                f"{settings['temperature']:g}."
+            )
+        return cls.describe_with(loss, settings)
+
+    @classmethod
+    def describe_with(cls, loss: str, settings: wording.Settings) -> str:
+        """Return the description of a subclass that changes only the loss, given the sentences on that."""
+        stages = settings["stages"]
+        cut = f", cut after stage {stages} of 4" if 0 < stages < 4 else ""
+        sentences = [f"The backbone was {wording.backbone(settings['backbone'])}{cut}."]
+        if settings["whiten"]:
+            sentences.append("The colours of its input were whitened (ZCA).")
+        norm = "layer-normalised " if settings["head_norm"] else ""
+        if settings["local_evidence"] and stages:
+            sentences.append(
+                f"A linear classifier scored the {norm}features at each position of its last feature map, and a "
+                "lesion class's logit for the frame was the log of its mean odds over the positions."
+            )
+        else:
+            sentences.append(f"A linear classifier read its pooled {norm}features.")
+        sentences += [loss, wording.start(settings)]
+        if settings["drop_path"]:
+            sentences.append(f"The rate of stochastic depth was {settings['drop_path']:g}.")
+        sentences += [
+            wording.optimizer(settings, lr="the backbone", head_lr="the classifier"),
+            f"Any batch-normalisation statistics were re-estimated on up to {_PLAIN_FRAMES} training frames, "
+            "without augmentation.",
+        ]
+        turns, mirrors = settings["rotations"], settings["mirrors"]
+        if (views := turns * (2 if mirrors else 1)) > 1:
+            kinds = f"turns of {listed(range(0, 90 * turns, 90))} degrees" if turns > 1 else "the frame"
+            mirrored = ", with and without mirroring" if mirrors else ""
+            sentences.append(f"In testing, the logits were averaged over {views} views ({kinds}{mirrored}).")
+        return " ".join(sentences)
 
     def prepare(self, data: DataInfo, fresh: bool = True) -> None:
         """Also draw the plain frames that set the whitening and BatchNorm's statistics."""

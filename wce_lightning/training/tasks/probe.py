@@ -13,6 +13,7 @@ from wce_lightning.models.backbones import is_backbone
 from wce_lightning.models.network import Architecture, Network
 from wce_lightning.training.batches import Needs
 from wce_lightning.training.data_info import DataInfo
+from wce_lightning.training.tasks import wording
 from wce_lightning.training.tasks.classifiers import Classifier
 
 
@@ -50,6 +51,17 @@ class LinearProbe(Classifier):
         for name, parameter in self.network.named_parameters():
             parameter.requires_grad = name.startswith("classifier.")
         self.train()
+
+    @classmethod
+    def describe(cls, settings: wording.Settings) -> str:
+        """Describe the classifier. The run that the encoder comes from describes that."""
+        encoder = "the pretrained encoder"
+        if is_backbone(settings["encoder"]):
+            encoder = f"{wording.backbone(settings['encoder'])} with its published pretrained weights"
+        return (
+            f"A linear classifier was trained on the features of {encoder}, which stayed frozen. The loss was "
+            f"{wording.cross_entropy(settings)}. {wording.optimizer(settings, head_lr='the classifier')}"
+        )
 
     def prepare(self, data: DataInfo, fresh: bool = True) -> None:
         """Refuse an encoder that was trained on this run's test frames."""

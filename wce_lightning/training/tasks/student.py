@@ -17,6 +17,7 @@ from wce_lightning.models.network import Network
 from wce_lightning.models.zoom import shrink
 from wce_lightning.training.batches import Needs
 from wce_lightning.training.data_info import DataInfo
+from wce_lightning.training.tasks import wording
 from wce_lightning.training.tasks.one_stage import OneStage
 
 
@@ -54,6 +55,19 @@ class Student(OneStage):
             raise InputError("A student needs model.softening above 0, label_weight from 0 to 1, and no second_view.")
         self.teacher, self.softening, self.label_weight = str(teacher), softening, label_weight
         self.needs = Needs(passes=2, large_in_training=True, unlabelled=True)
+
+    @classmethod
+    def describe(cls, settings: wording.Settings) -> str:
+        """Describe the network, and how it learnt from the teacher."""
+        share = settings["label_weight"]
+        loss = (
+            "It was distilled from a teacher model (Hinton et al., 2015), which saw the same augmented frames. "
+            "[Describe the teacher and its training data.] The loss was the Kullback-Leibler divergence from the "
+            f"teacher's probabilities at a temperature of {settings['softening']:g}, scaled by the square of that "
+            f"temperature and weighted {1 - share:g}, plus {wording.cross_entropy(settings)} on the labels, weighted "
+            f"{share:g}."
+        )
+        return cls.describe_with(loss, settings)
 
     def prepare(self, data: DataInfo, fresh: bool = True) -> None:
         """Load the teacher, and refuse one that was trained on this run's test frames."""

@@ -8,7 +8,15 @@ from wce_lightning.errors import InputError
 from wce_lightning.losses.triplet import Distance, Mining, TripletLoss
 from wce_lightning.models.network import Architecture, Network
 from wce_lightning.training.data_info import DataInfo
+from wce_lightning.training.tasks import wording
 from wce_lightning.training.tasks.base import Task
+
+_DISTANCES = {"squared": "squared Euclidean", "euclidean": "Euclidean", "cosine": "cosine"}
+_MINED = {
+    "all": "all triplets of a batch",
+    "semihard": "the semi-hard triplets of a batch",
+    "hard": "each anchor's hardest triplet in a batch",
+}
 
 
 class Triplet(Task):
@@ -41,6 +49,21 @@ class Triplet(Task):
         unit = normalize or distance == "cosine"
         self.network = Network(Architecture(self.backbone, self.image_size, 0, embedding_size, unit))
         self.triplet = TripletLoss(margin, distance, mining, pairs)
+
+    @classmethod
+    def describe(cls, settings: wording.Settings) -> str:
+        """Describe the embedding, its loss and how it classifies."""
+        unit = " of unit length" if settings["normalize"] or settings["distance"] == "cosine" else ""
+        mined = _MINED[settings["mining"]]
+        loss = f"a Siamese loss on the pairs of {mined}" if settings["pairs"] else f"a triplet loss on {mined}"
+        return (
+            f"Following Lesion2Vec (Adewole et al.), {wording.backbone(settings['backbone'])} and a linear layer "
+            f"mapped each frame to a vector{unit} in {settings['embedding_size']} dimensions. They were trained with "
+            f"{loss}, with the {_DISTANCES[settings['distance']]} distance and a margin of {settings['margin']:g}. "
+            f"A test frame took the class of its nearest neighbour among up to {settings['gallery_per_class']:,} "
+            "training frames of each class, and its probabilities followed from the distance to each class's nearest. "
+            f"{wording.start(settings)} {wording.optimizer(settings, lr='all layers')}"
+        )
 
     def prepare(self, data: DataInfo, fresh: bool = True) -> None:
         """Refuse batches that can hold no triplet."""
