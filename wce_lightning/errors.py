@@ -28,3 +28,9 @@ def first_few(items: Iterable[object], most: int = 5) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Tell whether an error means that memory ran out. On a CPU, torch and ONNX Runtime say so only in words."""
+    words = ("can't allocate memory", "Failed to allocate memory", "out of memory", "bad_alloc")
+    return type(error).__name__.endswith("MemoryError") or any(word in str(error) for word in words)

@@ -65,7 +65,9 @@ def test_exported_and_native_models_agree(tmp_path, make):
 
 def test_int8_keeps_its_accuracy_and_scans_without_torch(runs, frames, tmp_path):
     printed = wce("export", runs("ce"), "--int8", "--out", file := tmp_path / "m.onnx")
-    before, after = map(float, re.search(r"15 validation frames: (\S+) in fp32, (\S+) in int8", printed).groups())
+    before, after = map(float, re.search(r"accuracy is (\S+) in fp32, and (\S+) in int8", printed).groups())
+    assert "validation frames. Of 15 frames, int8 changes the flag of" in printed
+    assert Predictor.load(file, "cpu").hardware.endswith("in int8")
     assert after >= before - 0.07 and "QuantizeLinear" in {node.op_type for node in onnx.load(file).graph.node}
     assert int(re.search(r"(\d+)% count as unfamiliar in fp32, and \d+% in int8", printed)[1]) <= 20
     code = (

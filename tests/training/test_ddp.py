@@ -5,9 +5,14 @@ import socket
 
 import pytest
 import torch
+from torch.utils.data import DistributedSampler
 
 from tests.helpers import finish, read_csv, read_json, start, wce
 from tests.training.two_processes import EXPERIMENTS, TASKS, task_and_batch
+from wce_lightning.data.sources.own_readers import CLEANED
+from wce_lightning.inference.adaptation.familiarity import fit_familiarity
+from wce_lightning.inference.checkpoint import load_model
+from wce_lightning.training.datamodule import FrameDataModule
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ddp")]
 
@@ -46,6 +51,16 @@ def test_every_task_trains_and_validates_each_frame_once(folder, name):
     assert read_json(folder / name / "run.json")["hardware"]["devices"] == 2
     logged = read_csv(folder / name / "metrics.csv").filter(regex="val/(knn_)?accuracy").iloc[-1, 0]
     assert f"{logged:.3f}" == wce("validate", folder / name).partition("Accuracy")[2].split()[0]
+
+
+def test_familiarity_is_fitted_to_the_frames_of_both_ranks(folder):
+    model = load_model(folder / "ce")
+    data = FrameDataModule(**{name: value for name, value in model.origin.settings.items() if name != CLEANED})
+    frames = torch.cat([frames for frames, _ in data.examples(model.built_by[1]["gallery_per_class"])[0]])
+    shards = (list(DistributedSampler(frames, 2, rank, shuffle=False)) for rank in (0, 1))
+    first, second = (fit_familiarity(model.network, [frames[rows]])["centre"] for rows in shards)
+    torch.testing.assert_close(model.familiarity["centre"], (first + second) / 2)
+    assert not torch.allclose(first, second, atol=1e-4)
 
 
 def test_an_odd_number_of_test_frames_scores_as_in_one_process(folder):

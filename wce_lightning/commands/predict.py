@@ -33,7 +33,7 @@ def predict(
     submission: bool = False,
     heatmaps: PathLike | None = None,
     device: str = "auto",
-    precision: Precision = "full",
+    precision: Precision = "auto",
     overwrite: bool = False,
 ) -> pd.DataFrame:
     """Classify frames, one row each.
@@ -48,7 +48,7 @@ def predict(
         submission: Write a Capsule Vision 2024 submission, to an .xlsx file, instead.
         heatmaps: A folder for a picture of each frame. A flagged frame is marked, and gets a box in the table.
         device: auto, cpu, cuda, cuda:N or mps.
-        precision: Half is faster on a GPU, and changes the probabilities slightly.
+        precision: auto is half where that is faster and `wce fit` found that the decisions hold. full is fp32.
         overwrite: Replace this command's earlier results, unless they were edited.
     """
     out = Path(out).expanduser()

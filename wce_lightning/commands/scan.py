@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wce_lightning.arguments import PathLike, as_paths, call_with
+from wce_lightning.console import note
 from wce_lightning.data.frames.canvas import Box
 from wce_lightning.data.studies.study import study_name
 from wce_lightning.errors import InputError, first_few
@@ -42,7 +43,7 @@ def scan(
     labels: PathLike | None = None,
     numbering: Numbering | None = None,
     device: str = "auto",
-    precision: Precision = "full",
+    precision: Precision = "auto",
     jobs: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, dict[str, Any]]:
@@ -63,7 +64,7 @@ def scan(
         labels: A table of frame and label, and of video for several studies, or Galar's labels, to score against.
         numbering: Whether those frames are positions from 0, or the numbers in the files' names.
         device: auto, cpu, cuda, cuda:N or mps. Several, as in cuda:0,cuda:1, share the studies.
-        precision: half is faster on a GPU, and moves the scores a little.
+        precision: auto is half where that is faster and `wce fit` found that the decisions hold. full is fp32.
         jobs: Studies to scan at once, each in its own process. By default, one for each device.
         overwrite: Scan finished studies again, and replace the scan of another model or study.
 
@@ -90,6 +91,7 @@ def scan(
         if len(devices) == 1:
             each_study = scan_in_turn(scanner, list(paths.values()), scans)
         else:
+            note(f"{len(devices)} processes share the studies, on {', '.join(dict.fromkeys(devices))}.")
             each_study = scan_at_once(flags.scanner, devices, list(paths.values()), scans)
         try:
             with closing(each_study):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from wce_lightning.arguments import PathLike, call_with
+from wce_lightning.inference.predictor import Precision
 from wce_lightning.reporting.run.score_tables import summary_text
 from wce_lightning.runs.testing import test_run
 from wce_lightning.runs.tracking import Tracking
@@ -23,6 +24,7 @@ def test(
     sensitivity: float | None = None,
     threshold: float | None = None,
     device: str = "auto",
+    precision: Precision = "auto",
     wandb_mode: Literal["disabled", "offline", "online"] = "disabled",
     wandb_project: str = Tracking.project,
     wandb_entity: str | None = None,
@@ -40,10 +42,11 @@ def test(
         data_roles: What classes mean, such as {"pylorus": "landmark"}. One that nobody knows counts as a lesion.
         data_columns: The headers of other data's table, such as {"patient": "Subject No"}.
         data_new_patients: The data's patients are other people than the model's, even where their ids are the same.
-        data_batch_size: Frames in a batch. Lower it if memory runs out.
+        data_batch_size: Frames in a batch. It is halved if memory runs out.
         sensitivity: Flag frames at the threshold for this share of lesions. By default, 0.95.
         threshold: Flag frames from this lesion score instead.
         device: auto, cpu, cuda, cuda:N or mps.
+        precision: auto is half where that is faster and `wce fit` found that the decisions hold. full is fp32.
         wandb_mode: Also log the scores to the run in Weights & Biases. offline sends nothing.
         wandb_project: The W&B project. By default, that of the fit.
         wandb_entity: The W&B user or team.
@@ -66,6 +69,7 @@ def test(
         sensitivity=sensitivity,
         threshold=threshold,
         device=device,
+        precision=precision,
         batch_size=data_batch_size,
         out=out,
         overwrite=overwrite,

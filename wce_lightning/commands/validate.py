@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from wce_lightning.arguments import PathLike, call_with
+from wce_lightning.inference.predictor import Precision
 from wce_lightning.reporting.run.score_tables import summary_text
 from wce_lightning.runs.testing import validate_run
 
@@ -14,6 +15,7 @@ def validate(
     data_root: str | list[str] | None = None,
     data_batch_size: int | None = None,
     device: str = "auto",
+    precision: Precision = "auto",
 ) -> dict[str, Any]:
     """Score a run on its validation frames. It writes nothing.
 
@@ -21,15 +23,16 @@ def validate(
         run: A run folder or a checkpoint.
         words: From Python, the words of a command line that follow the run. The other arguments win over them.
         data_root: Where the run's data now is.
-        data_batch_size: Frames in a batch. Lower it if memory runs out.
+        data_batch_size: Frames in a batch. It is halved if memory runs out.
         device: auto, cpu, cuda, cuda:N or mps.
+        precision: auto is half where that is faster and `wce fit` found that the decisions hold. full is fp32.
 
     Returns:
         The scores, as `metrics.json` would hold them.
     """
     if words:
         return dict(call_with(validate, [str(word) for word in (run, *words)], locals()))
-    scores = validate_run(run, root=data_root, device=device, batch_size=data_batch_size)
+    scores = validate_run(run, root=data_root, device=device, precision=precision, batch_size=data_batch_size)
     print(f"Validation frames of {summary_text(scores)}")
     return scores.metrics
 

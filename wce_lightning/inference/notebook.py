@@ -24,7 +24,7 @@ def load(
     model: str | Path,
     *,
     device: str = "auto",
-    precision: Precision = "full",
+    precision: Precision = "auto",
     sensitivity: float | None = None,
     threshold: float | None = None,
 ) -> "Model":

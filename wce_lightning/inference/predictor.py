@@ -15,13 +15,13 @@ import numpy as np
 
 from wce_lightning.calibration import Calibration, Decision
 from wce_lightning.classes import Classes
-from wce_lightning.console import progress
+from wce_lightning.console import note, progress
 from wce_lightning.data.frames.images import Pixels, read_image
 from wce_lightning.data.preprocessing import Preprocessing
-from wce_lightning.errors import InputError
+from wce_lightning.errors import InputError, WCEError, is_out_of_memory
 
-BATCH = 16  # on a CPU
-Precision = Literal["full", "half"]
+BATCH = 16  # the most frames at a time on a CPU
+Precision = Literal["auto", "full", "half"]
 T = TypeVar("T")
 
 # A back end is a module with `open_predictor(path, device, precision)`. Only the one in use is imported.
@@ -65,13 +65,14 @@ class Predictor:
     familiar_up_to: float = 1.0  # by which adapting has divided the strangeness
 
     @staticmethod
-    def load(model: str | Path, device: str | None = "auto", precision: Precision = "full") -> "Predictor":
+    def load(model: str | Path, device: str | None = "auto", precision: Precision = "auto") -> "Predictor":
         """Open a run folder, a cross-validation's folder, a `.ckpt` or an exported `.onnx`.
 
-        `device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+        `device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`. The precision `auto` is half where the device is faster
+        in it and `wce fit` found that the model's decisions hold.
         """
         if precision not in get_args(Precision):
-            raise InputError(f"The precision is {precision!r}. Use full or half.")
+            raise InputError(f"The precision is {precision!r}. Use auto, full or half.")
         path = Path(model).expanduser().absolute()
         back_end = import_module(_BACK_ENDS.get(path.suffix.lower(), _DEFAULT_BACK_END))
         return back_end.open_predictor(path, str(device or "auto"), precision)
@@ -79,6 +80,31 @@ class Predictor:
     def run(self, frames: Pixels) -> Outputs:
         """Score one batch `[B, S, S, 3]` of frames that `self.preprocessing` has prepared."""
         raise NotImplementedError
+
+    @property
+    def hardware(self) -> str:
+        """Where and in which precision the model runs, in words."""
+        return "the CPU"
+
+    def in_parts(self, work: Callable[[Pixels], T], frames: Pixels) -> list[T]:
+        """Do `work` on the frames, `batch` at a time. If memory runs out, the batch is halved from then on."""
+        results, done = [], 0
+        while done < len(frames):
+            part = frames[done : done + self.batch]
+            try:
+                results.append(work(part))
+                done += len(part)
+            except Exception as error:  # each back end has its own type for this
+                if not is_out_of_memory(error):
+                    raise
+                if len(part) == 1:
+                    raise WCEError(
+                        f"Memory ran out for a single frame on {self.hardware}. Close other programs, or choose "
+                        "another --device."
+                    ) from error
+                self.batch = len(part) // 2
+                note(f"Memory ran out, so the batch is halved to {self.batch}.")
+        return results
 
     def decide(self, probabilities: np.ndarray) -> Decision:
         """Decide which labels each frame has, and whether it is flagged as a lesion."""

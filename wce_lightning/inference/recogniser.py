@@ -80,7 +80,10 @@ class Recogniser(nn.Module):
 
     @torch.no_grad()
     def evidence(self, frames: Tensor) -> Tensor | None:
-        """Return `[B, members, 31, 31]` at any cost, or None for a network that has no places or no classes."""
+        """Return `[B, members, 31, 31]` at any cost, or None for a network that has no places or no classes.
+
+        As in `outputs`, only the network follows an autocast, and only where no gradients are taken.
+        """
         if self.ensemble:
             pairs = zip(self.ensemble.recognisers, self.ensemble.sized(frames), strict=True)
             found = [maps for member, sized in pairs if (maps := member.evidence(sized)) is not None]
@@ -91,14 +94,18 @@ class Recogniser(nn.Module):
             with evidence.last_cells(self.network) as cells:
                 embeddings = self.network(frames)[0]
             by_frame = zip(self._by_frame(cells[0], len(frames)), embeddings.split(1), strict=True)
-            return torch.cat([self._cell_evidence(*one) for one in by_frame])
-        each = [evidence.gradient_evidence(self.network, one, self._lesion_score) for one in frames.split(1)]
+            with torch.autocast(frames.device.type, enabled=False):
+                return torch.cat([self._cell_evidence(*one) for one in by_frame])
+        with torch.autocast(frames.device.type, enabled=False):
+            each = [evidence.gradient_evidence(self.network, one, self._lesion_score) for one in frames.split(1)]
         return torch.cat(found) if (found := [one for one in each if one is not None]) else None
 
     @cached_property
     def _cell_width(self) -> int:
         noise = np.random.default_rng(0).integers(0, 256, (1, self._size, self._size, 3), np.uint8)
-        return evidence.cell_width(self.network, torch.from_numpy(noise).to(next(self.parameters()).device))
+        device = next(self.parameters()).device
+        with torch.autocast(device.type, enabled=False):
+            return evidence.cell_width(self.network, torch.from_numpy(noise).to(device))
 
     @cached_property
     def _has_cheap_maps(self) -> bool:

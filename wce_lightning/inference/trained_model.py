@@ -39,6 +39,7 @@ class TrainedModel:
     calibration: Calibration = field(default_factory=Calibration)
     gallery: Gallery | None = None  # a classifier gets its gallery with its last epoch
     familiarity: dict[str, Any] | None = None  # what the training frames look like
+    checked_half: str | None = None  # the half precision in which its decisions were found to hold
     built_by: BuiltBy | None = None  # the task, for a network that its architecture does not describe
     members: tuple["TrainedModel", ...] = ()  # of an ensemble, whose network averages them
     adaptation: Adaptation | None = None  # what `wce adapt` and `wce enroll` added

@@ -97,12 +97,16 @@ class Network(nn.Module):
         """Run on a batch. Outside training, the result is the mean over the turns and mirror images."""
         images = to_images(frames)
         images = self.sampler(images) if self.sampler else images
-        architecture = self.architecture
-        if architecture.views == 1 or self.training:
+        if self.training:
             return self.read(self.encode(images))
-        sides = [images, images.flip(3)] if architecture.mirrors else [images]
-        views = torch.cat([side.rot90(turn, (2, 3)) for side in sides for turn in range(architecture.rotations)])
-        return self.read(self.encode(views), architecture.views)
+        architecture = self.architecture
+        if architecture.views > 1:
+            sides = [images, images.flip(3)] if architecture.mirrors else [images]
+            images = torch.cat([side.rot90(turn, (2, 3)) for side in sides for turn in range(architecture.rotations)])
+        encoded = self.encode(images)
+        # The heads cost little, and in half precision their logits would give many frames the same score.
+        with torch.autocast(frames.device.type, enabled=False):
+            return self.read(encoded.to(next(self.parameters()).dtype), architecture.views)
 
     def read(self, encoded: Tensor, views: int = 1) -> NetworkOutputs:
         """Turn what `encode` gives into embeddings and logits. With `views`, that is `[views * B, ...]`."""

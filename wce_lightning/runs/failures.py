@@ -6,8 +6,7 @@ from contextlib import contextmanager
 
 from pytorch_lightning import Trainer
 
-from wce_lightning.errors import InputError, Stopped, WCEError
-from wce_lightning.training.hardware import is_out_of_memory
+from wce_lightning.errors import InputError, Stopped, WCEError, is_out_of_memory
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from wce_lightning.inference.backends.devices import device_name
 from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.checkpoint import load_model, model_digest, model_folder
 from wce_lightning.inference.held_out import HeldOut, Renaming, Roots, held_out
-from wce_lightning.inference.predictor import Outputs
+from wce_lightning.inference.predictor import Outputs, Precision
 from wce_lightning.inference.trained_model import TrainedModel
 from wce_lightning.reporting.run.samples import write_samples
 from wce_lightning.storage.owned_files import OwnedFiles
@@ -34,13 +34,14 @@ def test_run(
     sensitivity: float | None = None,
     threshold: float | None = None,
     device: str = "auto",
+    precision: Precision = "auto",
     batch_size: int | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
 ) -> tuple[Path, Scores]:
     """Score a model on its test frames or on other data, and write the results. Return their folder and the scores."""
     digest = model_digest(run)  # now, since a run that still trains replaces the file
-    predictor = _open(run, device, batch_size)
+    predictor = _open(run, device, precision, batch_size)
     data = held_out(predictor.model, "test", root, label_map, columns, new_patients)
     test = _Test.prepare(predictor, data, roles, sensitivity, threshold)
     folder = Path(out or _default_out(run, data, root)).expanduser().absolute()
@@ -55,10 +56,17 @@ def test_run(
     return folder, scores
 
 
-def validate_run(run: str | Path, *, root: Roots = None, device: str = "auto", batch_size: int | None = None) -> Scores:
+def validate_run(
+    run: str | Path,
+    *,
+    root: Roots = None,
+    device: str = "auto",
+    precision: Precision = "auto",
+    batch_size: int | None = None,
+) -> Scores:
     """Score a model on its validation frames. Nothing is written."""
     digest = model_digest(run)
-    predictor = _open(run, device, batch_size)
+    predictor = _open(run, device, precision, batch_size)
     test = _Test.prepare(predictor, held_out(predictor.model, "val", root))
     flattered = "The thresholds were chosen on these frames, which flatters the scores at them."
     return replace(test, notes=[*test.notes, flattered]).run(run, digest)
@@ -120,7 +128,7 @@ class _Test:
             data=data.split,
             verdict=data.verdict,
             leaks=predictor.model.origin.leaks and data.fold is not None,
-            device=device_name(predictor.device),
+            device=f"{device_name(predictor.device)} in {predictor.numbers}",
             ms_per_frame=1000 * predictor.seconds / len(predictions),
             unmatched=data.unmatched(predictor.classes),
             left_out=data.left_out,
@@ -151,10 +159,10 @@ class _Test:
         return remarks
 
 
-def _open(run: str | Path, device: str, batch_size: int | None) -> TorchPredictor:
+def _open(run: str | Path, device: str, precision: Precision, batch_size: int | None) -> TorchPredictor:
     if batch_size is not None and batch_size < 1:
         raise InputError(f"data.batch_size is {batch_size}. Use 1 or more.")
-    predictor = TorchPredictor(load_model(run), device)
+    predictor = TorchPredictor(load_model(run), device, precision)
     predictor.batch = batch_size or predictor.batch
     return predictor
 

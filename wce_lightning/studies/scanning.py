@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from wce_lightning.console import note
 from wce_lightning.data.frames.canvas import Box
 from wce_lightning.data.studies.camera import camera_name
 from wce_lightning.data.studies.opening import open_cameras
@@ -121,6 +122,7 @@ class Scanner:
     ) -> Scan:
         """Run the model. The frames in `stills` keep theirs, since a reader's downloaded labels point to those."""
         folder.require_replaceable()
+        note(f"Scanning {folder.name} on {self.predictor.hardware}.")
         with folder.replacing(keep=[EVENT_NUMBERS] if stills else ()) as stage:
             scores = score_study(self.predictor, self.rule, study, stage)
             if len(scores.frames) < fewest_frames:

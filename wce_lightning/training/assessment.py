@@ -38,6 +38,7 @@ class Assessment:
     only_class: str | None = None  # which it gave to all validation frames, though they have several
     gallery: Gallery | None = None
     familiarity: dict[str, Any] | None = None
+    checked_half: str | None = None  # the half precision in which its decisions hold
     calibration: Calibration = field(default_factory=Calibration)
 
 

@@ -37,10 +37,3 @@ def keep_freed_memory() -> None:
         libc.malloc_trim(0)  # what reading the data left behind
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Tell whether an error means that memory ran out."""
-    # On a CPU, torch raises a plain RuntimeError.
-    words = ("can't allocate memory", "out of memory", "bad_alloc")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(word in str(error) for word in words)

@@ -13,6 +13,7 @@ from wce_lightning.calibration import Calibration
 from wce_lightning.classes import Classes
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.errors import InputError, first_few
+from wce_lightning.inference.backends.precision import computing_in, number_type
 from wce_lightning.inference.checkpoint import ARGUMENTS, opened, read_checkpoint
 from wce_lightning.inference.checkpoint import checkpoint_path as checkpoint_file
 from wce_lightning.inference.origin import Origin
@@ -40,6 +41,7 @@ class StoredTask(LightningModule):
         self.origin = Origin.unknown(self.preprocessing)
 
         self.assessment = Assessment()
+        self.scores_in: str | None = None  # a type of number that the Assessor sets, in place of the model's own
         self.started = False  # whether it has its starting weights, or trained ones
         self.prepared = False  # for the coming fit
 
@@ -109,6 +111,7 @@ class StoredTask(LightningModule):
             calibration=self.calibration,
             gallery=self.assessment.gallery,
             familiarity=self.assessment.familiarity,
+            checked_half=self.assessment.checked_half,
             built_by=(qualified_name(type(self)), plain_arguments(self.hparams)),
         )
 
@@ -126,7 +129,10 @@ class StoredTask(LightningModule):
         stored = TrainedModel.from_record(opened(checkpoint)["wce"], self.network)
         self.require_classes(stored.classes, "The checkpoint")
         self.assessment = Assessment(
-            gallery=stored.gallery, familiarity=stored.familiarity, calibration=stored.calibration
+            gallery=stored.gallery,
+            familiarity=stored.familiarity,
+            checked_half=stored.checked_half,
+            calibration=stored.calibration,
         )
         if self.prepared:  # a run that resumes keeps its data's description, and what its starting weights saw
             self.origin = self.origin.after(stored.origin)
@@ -163,12 +169,15 @@ class StoredTask(LightningModule):
         return {**content.get(cls.CHECKPOINT_HYPER_PARAMS_KEY, {}), "weights_only": True}
 
     def _as_predicted(self, frames: Tensor) -> NetworkOutputs:
-        # Without autocast, as in `predict`: stored embeddings and thresholds must hold there.
+        # In the precision of `predict`, not the Trainer's: stored thresholds must hold there.
+        numbers = self.scores_in or number_type("auto", self.device, self.assessment.checked_half)
         frames = first_view(frames).to(self.device)
         self._require_size(frames, self.needs.large_in_testing)
         eager = torch.compiler.set_stance("force_eager")  # each new shape would be compiled for one use
-        with torch.no_grad(), torch.autocast(self.device.type, enabled=False), eager:
-            return NetworkOutputs(*self.network(frames))
+        with torch.no_grad(), computing_in(numbers, self.device), eager:
+            # In parts, so that several views of each frame take no more memory than one.
+            parts = [self.network(part) for part in frames.chunk(self.network.architecture.views)]
+        return NetworkOutputs(*map(torch.cat, zip(*parts, strict=True)))
 
     def _require_size(self, frames: Tensor, zoomed: bool) -> None:
         height, width = frames.shape[-3:-1]

@@ -8,7 +8,7 @@ the limit comes from frames whose whole kind was held out.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from wce_lightning.inference.adaptation.unfamiliar import FAMILIAR_SHARE
+from wce_lightning.inference.backends.precision import FULL, computing_in
 from wce_lightning.models.backbones import Backbone
 from wce_lightning.models.hooks import tapped
 from wce_lightning.models.network import Network
@@ -68,21 +69,26 @@ def first_stage_statistics(network: Network, count: int) -> AbstractContextManag
 
 
 def fit_familiarity(
-    network: Network, training_batches: Iterable[Any], validation_batches: Iterable[Any] = ()
+    network: Network,
+    training_batches: Iterable[Any],
+    validation_batches: Iterable[Any] = (),
+    from_all_ranks: Callable[[Tensor], Tensor] = lambda rows: rows,
 ) -> dict[str, Any] | None:
     """Return the state for a `Familiarity` that is fitted to the training frames.
 
     A batch is plain 8-bit frames `[B, S, S, 3]`, or a tuple that starts with them. The result is None if there are
-    too few training frames, or if the network's encoder is not a `Backbone`.
+    too few training frames, or if the network's encoder is not a `Backbone`. If the batches are one rank's share,
+    `from_all_ranks` joins what each rank measured.
     """
     if not isinstance(network.encoder, Backbone):
         return None
     training = _statistics(network, _with_tinted(training_batches))
-    if len(training) < 2 * _FEWEST_FRAMES:
+    pairs = from_all_ranks(training.unflatten(0, (len(training) // 2, 2)))
+    if len(pairs) < _FEWEST_FRAMES:
         return None
-    state = _fitted(training)
-    limit = _limit_for_new_patients(training.unflatten(0, (-1, 2)))
-    validation = _statistics(network, validation_batches)
+    state = _fitted(pairs.flatten(0, 1))
+    limit = _limit_for_new_patients(pairs)
+    validation = from_all_ranks(_statistics(network, validation_batches))
     if len(validation) >= _FEWEST_FRAMES:  # often of one patient, so they can only raise it
         limit = max(limit, float(Familiarity(state)(validation).quantile(_FAMILIAR_VALIDATION_SHARE)))
     return state | {"limit": max(limit, 1e-6)}
@@ -157,7 +163,7 @@ def _statistics(network: Network, batches: Iterable[Any]) -> Tensor:
         for batch in batches:
             frames = _frames_of(batch).to(device)
             with (
-                torch.autocast(device.type, enabled=False),
+                computing_in(FULL, device),
                 first_stage_statistics(network, len(frames)) as found,
                 tapped(network.encoder.first_stage(), _stop),
                 suppress(_Enough),

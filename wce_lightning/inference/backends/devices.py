@@ -3,34 +3,72 @@
 import torch
 
 from wce_lightning.errors import InputError
-from wce_lightning.inference.predictor import BATCH, Precision
+from wce_lightning.inference.predictor import BATCH
+from wce_lightning.models.hub import first_line
+from wce_lightning.text import counted
 
 _BYTES_A_PIXEL = 1500  # allowed for a backbone's activations in fp32
 _SHARE_OF_MEMORY = 0.25  # so that several studies can share a GPU
-_LARGEST_BATCH = 512
+_GPU_VIEWS = 128  # in a pass, as in validation: they take about the memory of a training step
+_CPU_PIXELS = 8 * 160**2  # in a pass. Larger activations are fetched from the system afresh in every layer
 
 
 def choose_device(name: str) -> torch.device:
-    """Return the device that a user named. `auto` is a CUDA device if there is one."""
+    """Return the device that a user named. `auto` is a CUDA device if there is one, and it must work."""
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = "cuda" if gpu_count() else "cpu"
     kind, _, number = name.partition(":")
-    count = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}.get(kind, 0)
+    count = {"cpu": 1, "cuda": gpu_count(), "mps": int(torch.backends.mps.is_available())}.get(kind, 0)
     if not count or number not in ("", *map(str, range(count))):
         raise InputError(f"There is no device called {name!r} here. Set --device to auto, cpu, cuda, cuda:N or mps.")
-    return torch.device(name.removesuffix(":"))
+    device = torch.device(name.removesuffix(":"))
+    if kind == "cuda":
+        require_usable_gpu("--device cpu", device)
+    return device
 
 
-def fitting_batch(device: torch.device, pixels: int, precision: Precision) -> int:
-    """Return how many frames to take at a time, for frames of `pixels` over all their views.
+def gpu_count() -> int:
+    """Return how many CUDA devices this process is allowed to see, whether or not torch can use them."""
+    # The first asks NVIDIA's driver, so it also answers in a build of torch without CUDA.
+    return max(torch.cuda._device_count_nvml(), torch.cuda.device_count())
+
+
+def require_usable_gpu(cpu_flag: str, device: torch.device | None = None) -> None:
+    """Refuse a GPU that torch cannot use, where it would otherwise take the CPU or fail in the middle of the work.
+
+    Args:
+        cpu_flag: What a user adds to run on the CPU instead.
+        device: The GPU to try a sum on. Without one, only the driver is tried, which takes no GPU's memory.
+    """
+    try:
+        torch.cuda.init()
+        if device is not None:
+            torch.ones(2, device=device).sum().item()
+    except (RuntimeError, AssertionError) as error:  # the second comes from a build without CUDA
+        raise InputError(
+            f"This machine has a GPU, but torch {torch.__version__} cannot use it ({first_line(error)}). "
+            "Check with nvidia-smi that it is free, and install a build of torch that suits the card and its driver. "
+            f"To run on the CPU instead, add {cpu_flag}."
+        ) from error
+
+
+def fitting_batch(device: torch.device, size: int, views: int) -> int:
+    """Return how many frames to take at a time, for a network that takes `views` of `size` x `size` of each.
 
     It follows the device's whole memory, not what is free, so that a study is cut into the same batches each time.
     """
+    pixels = views * size**2
     if device.type != "cuda":
-        return BATCH
+        return max(1, min(BATCH, _CPU_PIXELS // pixels))
     memory = torch.cuda.get_device_properties(device).total_memory * _SHARE_OF_MEMORY
-    frame = _BYTES_A_PIXEL * pixels / (2 if precision == "half" else 1)
-    return max(1, min(_LARGEST_BATCH, int(memory / frame)))
+    return max(1, min(_GPU_VIEWS // views, int(memory / (_BYTES_A_PIXEL * pixels))))
+
+
+def device_in_words(device: torch.device) -> str:
+    """Name a device, and say how much of the machine that is."""
+    if device.type == "cuda":
+        return f"{device} ({device_name(device)}, 1 of {counted(gpu_count(), 'GPU')})"
+    return f"the CPU ({counted(torch.get_num_threads(), 'thread')})" if device.type == "cpu" else str(device)
 
 
 def device_name(device: torch.device) -> str:

@@ -19,6 +19,7 @@ from wce_lightning.inference.heatmaps.drawing import from_evidence
 from wce_lightning.inference.predictor import Outputs, Precision, Predictor
 from wce_lightning.storage.files import write_bytes
 from wce_lightning.storage.migrations.checkpoints import migrated_export
+from wce_lightning.text import counted
 
 RECORD_KEY, INPUT = "wce", "frames"
 UNSEALED = "checksum " + "0" * 64  # in the record, until `sealed` fills it in
@@ -73,16 +74,25 @@ class OnnxPredictor(Predictor):
             raise InputError(f"{path} does not exist. Name a file written by `wce export`.")
         return cls(path.read_bytes(), str(path), device)
 
+    @property
+    def hardware(self) -> str:
+        """Where and in which precision the model runs."""
+        numbers = "int8" if b"DequantizeLinear" in self._content else "fp32"
+        if gpu := self._session.get_provider_options().get(_CUDA):
+            return f"cuda:{gpu['device_id']} (1 GPU) in {numbers}"
+        threads = self._session.get_session_options().intra_op_num_threads
+        return f"the CPU ({counted(threads, 'thread') if threads else 'all cores'}) in {numbers}"
+
     def run(self, frames: Pixels) -> Outputs:
         """Score one batch of prepared frames."""
-        outputs = Outputs(**dict(zip(self._outputs, self._session.run(self._outputs, {INPUT: frames}), strict=True)))
+        outputs = Outputs(**dict(zip(self._outputs, self._computed(self._outputs, frames), strict=True)))
         if not np.isfinite(outputs.probabilities).all():
             raise WCEError("The exported model's outputs are not finite. Test the checkpoint that it came from.")
         return outputs
 
     def heatmaps(self, frames: Pixels) -> np.ndarray | None:
         """Return the heatmaps of a batch, or None if the export holds none."""
-        return from_evidence(self._session.run([_EVIDENCE], {INPUT: frames})[0], frames) if self._has_maps else None
+        return from_evidence(self._computed([_EVIDENCE], frames)[0], frames) if self._has_maps else None
 
     def save(self, stem: Path) -> Path:
         """Write a copy of the export."""
@@ -95,6 +105,10 @@ class OnnxPredictor(Predictor):
         """A hash of the file."""
         return hashlib.sha256(self._content).hexdigest()[:16]
 
+    def _computed(self, names: list[str], frames: Pixels) -> list[np.ndarray]:
+        parts = self.in_parts(lambda part: self._session.run(names, {INPUT: part}), frames)
+        return [np.concatenate(values) for values in zip(*parts, strict=True)]
+
 
 def _providers(device: str) -> list[Any]:
     kind, _, number = device.partition(":")
@@ -106,11 +120,11 @@ def _providers(device: str) -> list[Any]:
             f"An exported model cannot run on {device!r} here. Use --device cpu, or cuda with onnxruntime-gpu "
             "installed in place of onnxruntime."
         )
-    return [(_CUDA, {"device_id": int(number or 0)}), _CPU]
+    return [(_CUDA, {"device_id": int(number or 0), "use_tf32": 0}), _CPU]
 
 
 def open_predictor(model: Path, device: str, precision: Precision) -> Predictor:
     """Open an `.onnx` file."""
-    if precision != "full":
+    if precision == "half":
         raise InputError(f"{model} runs in the precision that it was exported in. Leave out --precision.")
     return OnnxPredictor.open(model, device)

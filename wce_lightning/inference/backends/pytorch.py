@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +12,8 @@ from torch import Tensor
 
 from wce_lightning.data.frames.images import Pixels
 from wce_lightning.errors import InputError, WCEError
-from wce_lightning.inference.backends.devices import choose_device, fitting_batch
+from wce_lightning.inference.backends.devices import choose_device, device_in_words, fitting_batch
+from wce_lightning.inference.backends.precision import FULL, computing_in, fast_half, number_type
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.inference.heatmaps.drawing import from_evidence
 from wce_lightning.inference.predictor import Outputs, Precision, Predictor
@@ -25,22 +25,34 @@ _BLOCK = 4096  # stored frames at a time
 
 
 class TorchPredictor(Predictor):
-    """A predictor around a `TrainedModel`. Half precision is fp16 on a GPU and bf16 on a CPU."""
+    """A predictor around a `TrainedModel`."""
 
-    def __init__(self, model: TrainedModel, device: str = "auto", precision: Precision = "full") -> None:
+    def __init__(self, model: TrainedModel, device: str = "auto", precision: Precision = "auto") -> None:
         examples = [model.example_names.get(one, one) for one in model.gallery.ids] if model.gallery else []
         super().__init__(model.classes, model.preprocessing, model.calibration, examples)
         self.model = model
         self.familiar_up_to = model.adaptation.familiar_up_to if model.adaptation else 1.0
         self.device = choose_device(device)
+        self.numbers = number_type(precision, self.device, model.checked_half)
         self._precision = precision
         self._recogniser = Recogniser(model).to(self.device)
-        pixels = max(one.preprocessing.size**2 * one.network.architecture.views for one in model.members or [model])
-        self.batch = fitting_batch(self.device, pixels, precision)
+        self.batch = min(
+            fitting_batch(self.device, one.preprocessing.size, one.network.architecture.views)
+            for one in model.members or [model]
+        )
+
+    @property
+    def hardware(self) -> str:
+        """Where and in which precision the model runs, and why if that is not the fastest."""
+        said = f"{device_in_words(self.device)} in {self.numbers}"
+        half = fast_half(self.device.type)
+        if self._precision == "auto" and self.numbers == FULL and half:
+            return f"{said}, since this model's decisions were not shown to hold in {half}"
+        return said
 
     def run(self, frames: Pixels) -> Outputs:
         """Score one batch of prepared frames."""
-        outputs = self._run(frames)
+        outputs = Outputs.joined(self.in_parts(self._run, frames))
         if not outputs.probabilities.shape[1]:
             raise InputError("This model has no classifier, and no examples to compare frames with. Finish its run.")
         return outputs
@@ -51,22 +63,22 @@ class TorchPredictor(Predictor):
             return super().run_items(items, read)
         each = []
         for member in self.model.members:
-            predictor = TorchPredictor(member, str(self.device), self._precision)
+            predictor = TorchPredictor(member, str(self.device), "full" if self.numbers == FULL else "half")
             predictor.batch = self.batch
             arrays = predictor.run_items(items, read).named()
             each.append({name: torch.from_numpy(values).to(self.device) for name, values in arrays.items()})
             self.seconds += predictor.seconds
-        return _as_outputs(self._recogniser.with_head(self._recogniser.ensemble.combined(each)))
+        with computing_in(FULL, self.device):
+            return _as_outputs(self._recogniser.with_head(self._recogniser.ensemble.combined(each)))
 
     def embed(self, frames: Pixels) -> np.ndarray:
         """Return the embeddings of a batch. An encoder whose run has not finished gives them too."""
-        return self._run(frames).embeddings
+        return Outputs.joined(self.in_parts(self._run, frames)).embeddings
 
     def heatmaps(self, frames: Pixels) -> np.ndarray | None:
         """Return the heatmaps of a batch, or None for a network that has no places or no classes."""
-        with torch.inference_mode(False):
-            found = self._recogniser.evidence(torch.tensor(frames, device=self.device))
-        return None if found is None else from_evidence(found.cpu().numpy(), frames)
+        found = [part for part in self.in_parts(self._evidence, frames) if part is not None]
+        return from_evidence(np.concatenate(found), frames) if found else None
 
     def save(self, stem: Path) -> Path:
         """Write the model as a checkpoint."""
@@ -105,15 +117,19 @@ class TorchPredictor(Predictor):
         blocks = []
         for start in range(0, len(unadapted), _BLOCK):
             pair = (np.array(values[start : start + _BLOCK], np.float32) for values in (embeddings, unadapted))
-            blocks.append(head(*(torch.from_numpy(values).to(self.device) for values in pair)).cpu().numpy())
+            with computing_in(FULL, self.device):
+                blocks.append(head(*(torch.from_numpy(values).to(self.device) for values in pair)).cpu().numpy())
         return np.concatenate(blocks)
 
+    def _evidence(self, frames: Pixels) -> np.ndarray | None:
+        with torch.inference_mode(False), computing_in(self.numbers, self.device):
+            found = self._recogniser.evidence(torch.tensor(frames, device=self.device))
+        return None if found is None else found.cpu().numpy()
+
     def _run(self, frames: Pixels) -> Outputs:
-        half = self._precision == "half"
-        dtype = torch.bfloat16 if self.device.type == "cpu" else torch.float16
-        with torch.inference_mode(), torch.autocast(self.device.type, dtype) if half else nullcontext():
+        with torch.inference_mode(), computing_in(self.numbers, self.device):
             outputs = self._recogniser.outputs(torch.from_numpy(frames).to(self.device))
-        if half and not outputs["probabilities"].isfinite().all():
+        if self.numbers != FULL and not outputs["probabilities"].isfinite().all():
             raise WCEError("The model's outputs are not finite in half precision. Use --precision full.")
         require_finite(outputs["probabilities"])
         return _as_outputs(outputs)

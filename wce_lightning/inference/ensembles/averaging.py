@@ -90,6 +90,7 @@ def joined(models: Sequence[TrainedModel], name: str, calibration: Calibration |
             "Train them with the same data.field_of_view and data.center_crop."
         )
     classes = Classes.joined([model.classes for model in models], name)
+    halves = {model.checked_half for model in models}
     return TrainedModel(
         network=cast(Network, Ensemble(models, classes).eval()),
         classes=classes,
@@ -97,6 +98,7 @@ def joined(models: Sequence[TrainedModel], name: str, calibration: Calibration |
         origin=Origin.joined([model.origin for model in models]),
         method=ensemble_method([model.method for model in models]),
         calibration=calibration or Calibration(),
+        checked_half=halves.pop() if len(halves) == 1 else None,
         members=tuple(models),
     )
 

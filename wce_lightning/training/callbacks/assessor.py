@@ -18,6 +18,7 @@ from wce_lightning.errors import InputError, first_few
 from wce_lightning.evaluation.calibrating import VALIDATION, fit_calibration
 from wce_lightning.inference.adaptation.familiarity import fit_familiarity
 from wce_lightning.inference.adaptation.gallery import Gallery
+from wce_lightning.inference.backends.precision import FULL
 from wce_lightning.inference.recogniser import require_finite
 from wce_lightning.training.assessed_task import AssessedTask
 from wce_lightning.training.assessment import Assessment, StepOutputs
@@ -26,9 +27,11 @@ from wce_lightning.training.data_info import DataInfo
 from wce_lightning.training.datamodule.labelled import FrameDataModule, module_of
 from wce_lightning.training.datamodule.own_loaders import describe_own_loaders
 from wce_lightning.training.gathering import gather_shards
+from wce_lightning.training.half_precision import checked_half
 from wce_lightning.training.logged_scores import as_marks, logged_scores
 
 _FAMILIAR_BATCHES = 64  # of validation frames, which set the distance from which a frame is unfamiliar
+_MIXED = {"bf16-mixed": "bf16", "16-mixed": "fp16"}  # by the Trainer's precision
 
 
 class Assessor(Callback):
@@ -197,21 +200,36 @@ class Assessor(Callback):
         return bool(self.task.in_last_epoch and self.trainer.global_step)
 
     def _look_at_training(self, whole: bool) -> Assessment:
-        """Return the part of an assessment that needs no validation scores."""
+        """Return the part of an assessment that needs no validation scores, and set the precision for those.
+
+        A finished model is validated as it will predict. Before that, the precision of training will do.
+        """
         task = self.task
         task.require_finite_losses()
         with evaluating(task):
             task.settle_statistics()
-            if not (whole or task.needs_gallery):
-                return Assessment(task.checksum())
-            examples, ids = self.data.examples(task.gallery_per_class)
-            familiarity = None
+            started = Assessment(task.checksum(), whole=whole)
+            if whole or task.needs_gallery:
+                examples, ids = self.data.examples(task.gallery_per_class)
+                task.scores_in = FULL
+                started = replace(started, gallery=self._gallery(examples, ids))
             if whole:
-                held = islice(self.data.validation_loader() if self.validates else (), _FAMILIAR_BATCHES)
-                frames = ((first_view(batch[0]).to(task.device) for batch in part) for part in (examples, held))
-                familiarity = fit_familiarity(task.network, *frames)
-            gallery = self._gallery(examples, ids)
-            return Assessment(task.checksum(), whole=whole, gallery=gallery, familiarity=familiarity)
+                task.assessment = replace(started, weights=0)  # a task without a classifier answers by this gallery
+                validation = self.data.validation_loader() if self.validates else ()
+                started = replace(
+                    started,
+                    familiarity=self._familiarity(examples, validation),
+                    checked_half=checked_half(task, validation, examples),
+                )
+        task.scores_in = (started.checked_half if whole else _MIXED.get(self.trainer.precision)) or FULL
+        return started
+
+    def _familiarity(self, examples: Iterable[Any], validation: Iterable[Any]) -> dict[str, Any] | None:
+        parts = (examples, islice(validation, _FAMILIAR_BATCHES))
+        training, held = ((first_view(batch[0]) for batch in part) for part in parts)
+        return fit_familiarity(
+            self.task.network, training, held, lambda rows: gather_shards([[rows]], None, self.trainer.world_size)[0]
+        )
 
     def _gallery(self, loader: Iterable[Any], ids: Sequence[str]) -> Gallery | None:
         if self.task.classes.several_labels:  # a frame with several labels is the example of no one class
@@ -222,6 +240,7 @@ class Assessor(Callback):
     def _finish(self, started: Assessment, outputs: StepOutputs | None) -> None:
         """Add what the validation frames say, if there are any, and hand the assessment to the task."""
         task = self.task
+        task.scores_in = None
         task.assessment = replace(started, calibration=task.borrowed_calibration or Calibration())
         if outputs is None:
             return
@@ -242,6 +261,7 @@ class Assessor(Callback):
     def _before_scoring(self, loader: Any) -> None:
         """Outside a fit nothing is settled or calibrated: the model is scored as it was saved."""
         task, module = self.task, self._module(loader)
+        task.scores_in = None  # which an interrupted validation leaves set
         data = module and module.info()
         if data:
             task.require_fitting(data)
