@@ -1,4 +1,7 @@
-"""Timing, and running something in a process of its own so that its peak memory is its own."""
+"""Timing, and running something in a process of its own so that its peak memory is its own.
+
+A benchmark asserts each bound that it names. One that only reports is called `test_report_...`, and names none.
+"""
 
 import json
 import re
@@ -15,9 +18,14 @@ def seconds(action):
     return time.perf_counter() - started
 
 
-def against(work, ratio, target):
-    """A target depends on the processor, so missing it is reported and fails nothing."""
-    print(f"\n{work}: {ratio:.2f}, against a target of {target}: {'met' if ratio >= target else 'MISSED'}")
+def at_least(work, value, bound):
+    print(f"\n{work}: {value:.3f}, where at least {bound} is required")
+    assert value >= bound, work
+
+
+def at_most(work, value, bound):
+    print(f"\n{work}: {value:.4f}, where at most {bound} is allowed")
+    assert value <= bound, work
 
 
 def timed_scan(model, video, out, threshold=0.5, precision="full"):

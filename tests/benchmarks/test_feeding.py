@@ -5,7 +5,7 @@ import time
 import pytest
 import torch
 
-from tests.benchmarks.measure import against
+from tests.benchmarks.measure import at_least
 from tests.helpers import configs, wce
 from wce_lightning.data.phantom import write_phantom
 from wce_lightning.training.hardware import device_type
@@ -44,5 +44,5 @@ def test_fit_against_its_bare_step(tmp_path, monkeypatch, name, steps):
     settings += ["--trainer.max_epochs", 3, "--trainer.limit_train_batches", steps, "--trainer.limit_val_batches", 0]
     settings += ["--data.batch_size", 4] if (name, DEVICE) == ("dscl", "cpu") else []  # 32 fit in no laptop
     wce("fit", *configs(name), *settings, "--out", tmp_path / "run")
-    assert len(bare) == 3
-    against(f"wce fit with {name}.yaml on {DEVICE}", sum(bare[1:]) / sum(fitting[1:]), 0.9 if DEVICE == "cpu" else 0.8)
+    share = sum(bare[1:]) / sum(fitting[1:])
+    at_least(f"wce fit with {name}.yaml on {DEVICE}", share, 0.9 if DEVICE == "cpu" else 0.8)

@@ -8,7 +8,7 @@ import torch
 import yaml
 from torch.nn import functional as F
 
-from tests.benchmarks.measure import against, alone, seconds
+from tests.benchmarks.measure import alone, at_least, seconds
 from tests.plain import convolved_grid
 from wce_lightning.losses import DSCLLoss
 from wce_lightning.recipes import EXPERIMENTS
@@ -107,7 +107,7 @@ def gain(without, ours, count):
     return median(off / on for off, on in rounds)
 
 
-def test_winograd():
+def test_report_winograd():
     ratio = gain(shipped("fast.yaml", winograd=False), shipped("fast.yaml"), 16)
     print(f"\nWinograd's convolution: {ratio:.2f} times as fast")
 
@@ -120,6 +120,6 @@ def test_the_steps():
         print(f"\nStep, {version}: {times[version]:.3f} s, peak {peaks[version]:.2f} GB, {speedup:.2f} times", end="")
     print(f"\nOurs ran in {precision} on {DEVICE}")
     if DEVICE == "cpu":
-        assert times["plain"] / times["fast.yaml"] >= 7
-    against("The paper's step", times["plain"] / times["dscl.yaml"], 2 if precision == "32-true" else 4)
-    assert times["dscl.yaml"] < times["plain"]
+        at_least("The fast recipe's step, against the plain one", times["plain"] / times["fast.yaml"], 7)
+    bound = 1.5 if precision == "32-true" else 2.5
+    at_least("The paper's step, against the plain one", times["plain"] / times["dscl.yaml"], bound)
