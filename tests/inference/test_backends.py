@@ -39,6 +39,7 @@ def test_running_out_of_memory_halves_the_batch(name, capsys):
         with_room_for(0, tight).run(frames)
 
 
+@pytest.mark.slow
 def test_a_scan_finishes_in_little_memory_and_says_where_it_ran(tmp_path, monkeypatch):
     tight = with_room_for(2, Predictor.load(STORED / "run", precision="full"))
     monkeypatch.setattr(Predictor, "load", lambda *_: tight)

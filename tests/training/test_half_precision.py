@@ -34,6 +34,7 @@ def tuned(runs, frames, tmp_path, monkeypatch):
     return train
 
 
+@pytest.mark.slow
 def test_fit_test_predict_and_scan_agree_in_the_precision_that_held(tuned, frames, tmp_path, monkeypatch):
     assert tuned(fewest_frames=100) == "bf16"
     run, images = tmp_path / "run", frames / "frames"
@@ -57,6 +58,7 @@ def test_fit_test_predict_and_scan_agree_in_the_precision_that_held(tuned, frame
     assert wce_lightning.load(run).predict(images)["lesion_score"].equals(full)
 
 
+@pytest.mark.slow
 def test_a_model_that_half_precision_upsets_stays_in_fp32(tuned, frames, tmp_path, monkeypatch):
     forward = Backbone.forward
     monkeypatch.setattr(Backbone, "forward", lambda self, images: (forward(self, images) + 300) - 300)
