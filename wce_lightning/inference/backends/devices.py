@@ -4,6 +4,7 @@ import torch
 
 from wce_lightning.errors import InputError
 from wce_lightning.inference.predictor import BATCH, Precision
+from wce_lightning.models.hub import first_line
 
 _BYTES_A_PIXEL = 1500  # allowed for a backbone's activations in fp32
 _SHARE_OF_MEMORY = 0.25  # so that several studies can share a GPU
@@ -11,14 +12,42 @@ _LARGEST_BATCH = 512
 
 
 def choose_device(name: str) -> torch.device:
-    """Return the device that a user named. `auto` is a CUDA device if there is one."""
+    """Return the device that a user named. `auto` is a CUDA device if there is one, and it must work."""
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = "cuda" if gpu_count() else "cpu"
     kind, _, number = name.partition(":")
-    count = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}.get(kind, 0)
+    count = {"cpu": 1, "cuda": gpu_count(), "mps": int(torch.backends.mps.is_available())}.get(kind, 0)
     if not count or number not in ("", *map(str, range(count))):
         raise InputError(f"There is no device called {name!r} here. Set --device to auto, cpu, cuda, cuda:N or mps.")
-    return torch.device(name.removesuffix(":"))
+    device = torch.device(name.removesuffix(":"))
+    if kind == "cuda":
+        require_usable_gpu("--device cpu", device)
+    return device
+
+
+def gpu_count() -> int:
+    """Return how many CUDA devices this process is allowed to see, whether or not torch can use them."""
+    # The first asks NVIDIA's driver, so it also answers in a build of torch without CUDA.
+    return max(torch.cuda._device_count_nvml(), torch.cuda.device_count())
+
+
+def require_usable_gpu(cpu_flag: str, device: torch.device | None = None) -> None:
+    """Refuse a GPU that torch cannot use, where it would otherwise take the CPU or fail in the middle of the work.
+
+    Args:
+        cpu_flag: What a user adds to run on the CPU instead.
+        device: The GPU to try a sum on. Without one, only the driver is tried, which takes no GPU's memory.
+    """
+    try:
+        torch.cuda.init()
+        if device is not None:
+            torch.ones(2, device=device).sum().item()
+    except (RuntimeError, AssertionError) as error:  # the second comes from a build without CUDA
+        raise InputError(
+            f"This machine has a GPU, but torch {torch.__version__} cannot use it ({first_line(error)}). "
+            "Check with nvidia-smi that it is free, and install a build of torch that suits the card and its driver. "
+            f"To run on the CPU instead, add {cpu_flag}."
+        ) from error
 
 
 def fitting_batch(device: torch.device, pixels: int, precision: Precision) -> int:
