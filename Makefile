@@ -5,8 +5,9 @@ TIER ?= not slow
 
 BIN := .venv/bin
 READY := .venv/installed
+OLDEST := .venv-oldest
 
-.PHONY: install test test-all lint test-gpu test-kills test-installs bench results
+.PHONY: install test test-all test-oldest lint test-gpu test-kills test-installs bench results
 
 install: $(READY)
 
@@ -20,6 +21,17 @@ test: $(READY)
 
 test-all:
 	$(MAKE) test TIER=
+
+# pip cannot choose the lowest versions, and uv can. The tools that only the tests need stay at their latest.
+$(OLDEST)/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/pip install uv
+	$(OLDEST)/bin/uv pip install --python $(OLDEST) --resolution lowest-direct --requirement pyproject.toml --editable .
+	$(OLDEST)/bin/uv pip install --python $(OLDEST) playwright pytest pytest-xdist wandb-workspaces
+	touch $@
+
+test-oldest: $(OLDEST)/installed
+	$(OLDEST)/bin/pytest -k "not slow or test_export"
 
 lint: $(READY)
 	$(BIN)/ruff check .

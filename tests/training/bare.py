@@ -13,7 +13,7 @@ SMALL = {"image_size": 32, "backbone": "test_resnet", "optimizer": Optimizer("ad
 
 def trainer(folder, **options):
     quiet = {"enable_progress_bar": False, "enable_model_summary": False, "logger": False}
-    return Trainer(accelerator="cpu", default_root_dir=folder, **quiet | options)
+    return Trainer(default_root_dir=folder, **{"accelerator": "cpu"} | quiet | options)
 
 
 def module(root=FORMAT_1 / "frames", kind=FrameDataModule, **options):

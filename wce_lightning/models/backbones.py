@@ -1,5 +1,6 @@
 """Feature extractors from timm, plus torchvision's AlexNet, with their input normalisation."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ from torch import Tensor, nn
 from wce_lightning.errors import InputError, first_few
 from wce_lightning.models import hub
 from wce_lightning.models.cutting import BUILD_ERRORS, last_four, remove_unused, stage_indices
-from wce_lightning.models.weight_files import find_backbone, plain_name
+from wce_lightning.models.weight_files import FoundBackbone, Normalisation, find_backbone, plain_name
 
 ALEXNET = "alexnet"
+_IMAGENET: Normalisation = (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
 
 
 def is_backbone(name: str) -> bool:
@@ -26,6 +28,14 @@ def is_backbone(name: str) -> bool:
 def _is_timm(name: str) -> bool:
     # timm would fetch a name with a source prefix, and names also arrive in strangers' checkpoints.
     return ":" not in name and timm.is_model(name)
+
+
+def _normalisation(settings: Mapping[str, Any]) -> Normalisation:
+    return tuple(settings.get("mean", IMAGENET_DEFAULT_MEAN)), tuple(settings.get("std", IMAGENET_DEFAULT_STD))
+
+
+def _listed(values: Iterable[float]) -> str:
+    return "/".join(f"{value:.3g}" for value in values)
 
 
 def hub_descriptions(module: nn.Module) -> dict[str, hub.Description]:
@@ -74,9 +84,9 @@ class Backbone(nn.Module):
                     nn.init.ones_(layer.weight)
         self.widths = [self.as_maps(maps).shape[1] for maps in output] if stages else [output.shape[1]]
         self.width: int = self.widths[-1]
-        settings = getattr(self.model, "pretrained_cfg", {})
-        for key, default in (("mean", IMAGENET_DEFAULT_MEAN), ("std", IMAGENET_DEFAULT_STD)):
-            self.register_buffer(key, torch.tensor(settings.get(key, default)).view(3, 1, 1))
+        self._published = _normalisation(getattr(self.model, "pretrained_cfg", {}))
+        for key, values in zip(("mean", "std"), self._published, strict=True):
+            self.register_buffer(key, torch.tensor(values).view(3, 1, 1))
 
     def forward(self, images: Tensor) -> Any:
         """Return the pooled features of images in [0, 1], or with `stages` the feature maps of each stage."""
@@ -93,8 +103,13 @@ class Backbone(nn.Module):
         """Take the published weights, or those of a local file. Returns a line that says what was loaded."""
         wanted = self.model.state_dict()
         if file:
-            found, prefix = find_backbone(Path(file).expanduser(), self.name, wanted, self._whole())
-            source = f"{file}, under {prefix!r}" if prefix else file
+            held = find_backbone(Path(file).expanduser(), self.name, wanted, self._whole())
+            found, source = held.tensors, f"{file}, under {held.prefix!r}" if held.prefix else file
+            if self._normalises:
+                mean, std = self._normalisation_for(held, file)
+                self.mean.copy_(torch.tensor(mean).view(3, 1, 1))
+                self.std.copy_(torch.tensor(std).view(3, 1, 1))
+                source += f", for colours of mean {_listed(mean)} and deviation {_listed(std)}"
         else:
             try:
                 published = self._create(self._indices, pretrained=True).state_dict()
@@ -147,6 +162,30 @@ class Backbone(nn.Module):
                 if self._checkpointing:
                     self.checkpoint_activations()
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    @property
+    def _normalises(self) -> bool:
+        """Whether it normalises its input. A network that whitens the colours first has turned that off."""
+        return bool(self.mean.any() or (self.std != 1).any())
+
+    def _normalisation_for(self, held: FoundBackbone, file: str) -> Normalisation:
+        """Return what a file's weights expect. That belongs to a timm tag, and a bare name means the first tag."""
+        if held.normalisation:
+            return held.normalisation
+        if "." in self.name or self.hub or self._published == _IMAGENET:
+            return self._published
+        if held.self_supervised:  # DINO, MAE, MoCo and iBOT all train with ImageNet's
+            return _IMAGENET
+        tags = {
+            tag: _normalisation(vars(timm.get_pretrained_cfg(tag))) for tag in timm.list_pretrained(f"{self.name}.*")
+        }
+        if others := [tag for tag, expected in tags.items() if expected != self._published]:
+            raise InputError(
+                f"The weights of {self.name} differ in the mean and deviation that they expect, and {file} does not "
+                "say which it is. Set model.backbone to the tag that it was trained like, such as "
+                f"{first_few([next(iter(tags)), *others], 6)}."
+            )
+        return self._published
 
     def _whole(self) -> Any:
         """With its own classifier too, to read names from. The run's random numbers stay as they were."""

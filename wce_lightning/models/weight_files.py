@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors.torch
@@ -17,9 +18,22 @@ from torch import Tensor, nn
 from wce_lightning.errors import InputError, first_few
 
 Tensors = dict[str, Tensor]
+Normalisation = tuple[tuple[float, ...], tuple[float, ...]]  # the mean and the deviation of each colour
 
 # Of several copies in one file: DINO's teacher, MoCo's query encoder, and the encoder of one of our own runs.
 _PREFERRED = ("teacher", "encoder_q", "network.encoder")
+# In the keys or the name of a file from self-supervised training.
+_SELF_SUPERVISED = re.compile(r"(?<![a-z])(dino|dinov\d|mae|moco|ibot|teacher|encoder_q|decoder_pred)(?![a-z])")
+
+
+@dataclass(frozen=True)
+class FoundBackbone:
+    """What a file of weights holds for one backbone."""
+
+    tensors: Tensors  # under the backbone's own keys
+    prefix: str  # of their keys in the file
+    normalisation: Normalisation | None  # of the input that they were trained on, if the file is one of our runs
+    self_supervised: bool
 
 
 def check_archive(path: Path) -> None:
@@ -53,8 +67,8 @@ def read_tensors(file: Path) -> Tensors:
         ) from error
 
 
-def find_backbone(file: Path, name: str, wanted: Tensors, whole: nn.Module) -> tuple[Tensors, str]:
-    """Return the file's values for the `wanted` tensors, and the prefix that their keys have in the file.
+def find_backbone(file: Path, name: str, wanted: Tensors, whole: nn.Module) -> FoundBackbone:
+    """Return the file's values for the `wanted` tensors, and what it tells of the input that they expect.
 
     `wanted` is the state of a backbone called `name`, which may be cut short, and `whole` is the uncut model. A file
     that lacks any of the weights is refused, with a message on the prefix that came closest.
@@ -70,7 +84,8 @@ def find_backbone(file: Path, name: str, wanted: Tensors, whole: nn.Module) -> t
             found = _fitting(offered, wanted)
             if all(key in found for key in needed):
                 _refuse_misfit(file, name, found, offered, whole)
-                return found, prefix
+                signs = any(_SELF_SUPERVISED.search(text.lower()) for text in (file.name, *tensors))
+                return FoundBackbone(found, prefix, _stored_normalisation(tensors, prefix), signs)
             if len(found) > len(best):
                 best, best_prefix = found, prefix
     missing = [key for key in needed if key not in best]
@@ -84,6 +99,14 @@ def find_backbone(file: Path, name: str, wanted: Tensors, whole: nn.Module) -> t
 def plain_name(key: str) -> str:
     """Return a key in a spelling that a whole model shares with a cut one, which timm flattens or wraps."""
     return re.sub(r"^((model|body)\.)+", "", key).replace("_", ".")
+
+
+def _stored_normalisation(tensors: Tensors, prefix: str) -> Normalisation | None:
+    """A `Backbone` keeps its mean and deviation beside its `model`."""
+    mean, std = (tensors.get(prefix.removesuffix("model.") + name) for name in ("mean", "std"))
+    if mean is None or std is None or not mean.shape == std.shape == (3, 1, 1):
+        return None
+    return tuple(mean.flatten().tolist()), tuple(std.flatten().tolist())
 
 
 def _fitting(offered: Tensors, wanted: Tensors) -> Tensors:

@@ -47,6 +47,8 @@ def changed_settings(before: Mapping[str, Any], now: Mapping[str, Any], resuming
     old = {"data.class_path": None, **flatten(before)}
     new = flatten(now)
     free = _FREE_TO_CHANGE + _FREE_ON_RESUME if resuming else _FREE_TO_CHANGE
+    if None in (old.get("trainer.precision"), new.get("trainer.precision")):  # then it follows the machine
+        free += ("trainer.precision",)
     for name in old.keys() - new.keys():  # one that was empty may have gained settings of its own
         inner = {key.removeprefix(f"{name}."): value for key, value in new.items() if key.startswith(f"{name}.")}
         new[name] = inner or None

@@ -9,6 +9,8 @@ from pytorch_lightning import Trainer
 from wce_lightning.errors import InputError, Stopped, WCEError
 from wce_lightning.training.hardware import is_out_of_memory
 
+FOR_A_LAPTOP = "For a recipe that fits a laptop, add --config experiments/overlays/quick.yaml and use a new --out."
+
 
 @contextmanager
 def stopped_with(message: Callable[[], str]) -> Iterator[None]:
@@ -36,7 +38,9 @@ def explained(trainer: Trainer, after_signal: Callable[[], str]) -> Iterator[Non
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
-        raise WCEError(
-            "The device ran out of memory. Lower data.batch_size, data.image_size or data.source_size, "
-            "or set model.checkpoint_activations to true."
-        ) from error
+        advice = (
+            "Lower data.batch_size, data.image_size or data.source_size, or set model.checkpoint_activations to true."
+        )
+        if trainer.strategy.root_device.type == "cpu":
+            advice += f" {FOR_A_LAPTOP}"
+        raise WCEError(f"The device ran out of memory. {advice}") from error

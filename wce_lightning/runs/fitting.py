@@ -1,21 +1,27 @@
 """Training one run, from checked settings to a finished folder."""
 
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
+from pytorch_lightning import Trainer
+
 from wce_lightning.console import note
 from wce_lightning.data.boxes import unlearnt_places
+from wce_lightning.inference.backends.devices import device_name, gpu_count, require_usable_gpu
 from wce_lightning.inference.checkpoint import checkpoint_path, load_classes, load_origin
 from wce_lightning.runs.borrowed_calibration import mismatch
 from wce_lightning.runs.callbacks.progress import Progress, ProgressBar, on_terminal
 from wce_lightning.runs.callbacks.recorder import Recorder
 from wce_lightning.runs.failures import explained
+from wce_lightning.runs.forecast import seconds_on_cpu
+from wce_lightning.runs.memory import within_free_memory
 from wce_lightning.runs.provenance import provenance
 from wce_lightning.runs.resuming import nothing_left, refuse_changes, stopped_early, what_is_saved
 from wce_lightning.runs.settings import FitSettings
 from wce_lightning.runs.tracking import RunLogger
+from wce_lightning.runs.trainer import ON_CPU
 from wce_lightning.storage.files import write_csv
 from wce_lightning.storage.run_folder import CvFolder, RunFolder
 from wce_lightning.training.gathering import is_first_rank
@@ -60,8 +66,15 @@ def train(
                 note(reason)
             return run
 
+    device = trainer.strategy.root_device
+    if device.type == "cuda":
+        require_usable_gpu(ON_CPU, device)
     data.serve(task.needs)
     task.prepare(data.info(), fresh=checkpoint is None)
+    if trainer.is_global_zero:
+        note(_devices_line(trainer))
+        if device.type == "cpu" and not checkpoint:
+            progress.warn_if_long(trainer, seconds_on_cpu(trainer, task, data))
     data.setup("fit")
     with ExitStack() as stack:
         if trainer.is_global_zero:
@@ -75,7 +88,9 @@ def train(
                 logger.log_hyperparams(resolved)
         keep_freed_memory()
         started = time.monotonic()
-        with explained(trainer, lambda: f"{what_is_saved(run)} {how_to_go_on}".strip()):
+        # A GPU reports a lack of memory itself, and its driver reserves far more addresses than it uses.
+        memory = within_free_memory(trainer.num_devices) if device.type == "cpu" else nullcontext()
+        with explained(trainer, lambda: f"{what_is_saved(run)} {how_to_go_on}".strip()), memory:
             trainer.fit(task, datamodule=data, ckpt_path=checkpoint, weights_only=True)
         if trainer.is_global_zero:
             seconds = round(record["training_seconds"] + time.monotonic() - started, 1)
@@ -83,6 +98,15 @@ def train(
             run.write_record(record | ending)
     trainer.strategy.barrier()
     return run
+
+
+def _devices_line(trainer: Trainer) -> str:
+    """Say where and in which precision the run trains, and whether it leaves GPUs idle."""
+    device = trainer.strategy.root_device
+    line = f"Training on {trainer.world_size} x {device_name(device)}, in {trainer.precision}."
+    if device.type == "cuda" and trainer.num_devices < gpu_count():
+        line += f" To use all {gpu_count()} GPUs, add --config experiments/overlays/ddp.yaml."
+    return line
 
 
 def _remarks(settings: FitSettings, resolved: dict[str, Any]) -> list[str]:
@@ -108,7 +132,7 @@ def _start(run: RunFolder, settings: FitSettings, resolved: dict[str, Any], cont
     trainer, fold = settings.trainer, settings.datamodule.fold
     before = run.record() if continued else {}
     record = {
-        **provenance(trainer.strategy.root_device, trainer.world_size),
+        **provenance(trainer),
         "seed": settings.datamodule.seed,
         "fingerprints": fold.fingerprints,
         "split": fold.description,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from pytorch_lightning import Trainer
 
 from wce_lightning import __version__
 from wce_lightning.inference.backends.devices import device_name
@@ -16,7 +17,7 @@ from wce_lightning.inference.backends.devices import device_name
 _LIBRARIES = ("torch", "torchvision", "pytorch-lightning", "torchmetrics", "timm", "albumentations", "numpy")
 
 
-def provenance(device: torch.device, devices: int) -> dict[str, Any]:
+def provenance(trainer: Trainer) -> dict[str, Any]:
     """Return the time, the versions, the commit and the hardware, for a run's record."""
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -29,8 +30,9 @@ def provenance(device: torch.device, devices: int) -> dict[str, Any]:
         "hardware": {
             "system": platform.platform(),
             "processor": f"{platform.machine()}, {os.cpu_count()} cores, {torch.backends.cpu.get_cpu_capability()}",
-            "device": device_name(device),
-            "devices": devices,
+            "device": device_name(trainer.strategy.root_device),
+            "devices": trainer.world_size,
+            "precision": trainer.precision,
         },
     }
 

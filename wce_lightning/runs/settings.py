@@ -20,17 +20,18 @@ from wce_lightning.arguments import PARSER_OPTIONS
 from wce_lightning.arguments.config_text import MODE
 from wce_lightning.arguments.mistakes import explained, root_cause
 from wce_lightning.errors import InputError, WCEError
+from wce_lightning.inference.backends.devices import gpu_count, require_usable_gpu
 from wce_lightning.inference.checkpoint import load_origin
 from wce_lightning.runs.changes import defaults_in_use
 from wce_lightning.runs.config_checks import refuse_empty_values, trusted_classes_only
 from wce_lightning.runs.layers import Flags, Layer, Values, last_given
 from wce_lightning.runs.settings_help import fit_help, trainer_help
 from wce_lightning.runs.tracking import Tracking
-from wce_lightning.runs.trainer import DEFAULTS, RunTrainer, WholeCheckpoints, refuse_requeue_files
+from wce_lightning.runs.trainer import DEFAULTS, ON_CPU, RunTrainer, WholeCheckpoints, refuse_requeue_files
 from wce_lightning.storage.run_folder import CONFIG, RunFolder
 from wce_lightning.training import tasks
 from wce_lightning.training.datamodule import FrameDataModule
-from wce_lightning.training.hardware import device_type, fastest_precision
+from wce_lightning.training.hardware import device_type, fastest_precision, require_a_task_for_each_device
 from wce_lightning.training.tasks.probe import names_a_run
 
 _FROM_THE_DATA = ("classes", "image_size")
@@ -106,6 +107,11 @@ class FitSettings(LightningCLI):
         config.trainer.default_root_dir = config.trainer.default_root_dir or str(self.folder)
         if self.deterministic_where_possible:
             config.trainer.deterministic = "warn"
+        device = device_type(config.trainer.accelerator)
+        if device == "cuda" and gpu_count():
+            require_usable_gpu(ON_CPU)
+        # It is chosen for this machine, and so stays out of the stored settings.
+        config.trainer.precision = config.trainer.precision or fastest_precision(device)
         try:
             self.config_init = self.parser.instantiate(config)
             self.datamodule = self.config_init.data
@@ -116,6 +122,11 @@ class FitSettings(LightningCLI):
             if isinstance(cause, WCEError):
                 raise cause from None
             raise InputError(f"{str(cause).rstrip('.')}. Check the settings.") from error
+        except RuntimeError as error:
+            if "SLURM" not in str(error):  # Lightning's refusal of --ntasks, which names the remedy
+                raise
+            raise InputError(str(error)) from error
+        require_a_task_for_each_device(self.trainer)
         refuse_requeue_files(self.trainer)
         self.datamodule.trainer = self.trainer
 
@@ -155,9 +166,7 @@ class FitSettings(LightningCLI):
             self.config = parser.parse_object(given)
         self._check()
         trainer = self.config.trainer
-        device = device_type(trainer.accelerator)
-        trainer.precision = trainer.precision or fastest_precision(device)
-        trainer.sync_batchnorm &= device == "cuda"  # torch has none for other devices
+        trainer.sync_batchnorm &= device_type(trainer.accelerator) == "cuda"  # torch has none for other devices
         if "--print_config" in self._words:
             print(parser.dump(self.config, skip_none=False), end="")
             parser.exit()
@@ -200,18 +209,16 @@ class FitSettings(LightningCLI):
         return f"runs/{name}{trial}"
 
     def _earlier_defaults(self, given: Namespace) -> dict[str, Any]:
-        """Return the defaults that the folder which is continued was made with."""
+        """Return the defaults that the folder which is continued was made with, and its precision if it has one."""
         earlier, run = self._earlier, RunFolder.at(given.out)
         if earlier is None and given.get("resume") and run.record():
             earlier = run.settings()
         if not earlier:
             return {}
         classes = (given.get("model.class_path"), given.get("data.class_path"))
-        return (
-            defaults_in_use(earlier)
-            if classes == (earlier["model"]["class_path"], earlier["data"].get("class_path"))
-            else {}
-        )
+        if classes != (earlier["model"]["class_path"], earlier["data"].get("class_path")):
+            return {}
+        return defaults_in_use(earlier) | {"trainer.precision": earlier["trainer"].get("precision")}
 
     def _inherited(self, given: Namespace) -> dict[str, Any]:
         """A probe takes its encoder's data and split. A student takes its teacher's, but has a size of its own."""

@@ -20,6 +20,7 @@ DEFAULTS = {
     "num_sanity_val_steps": 0,
     "use_distributed_sampler": False,
 }
+ON_CPU = "--trainer.accelerator cpu"
 _REQUEUED = "hpc_ckpt_"
 
 

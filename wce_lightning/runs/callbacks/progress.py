@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.callbacks import RichProgressBar
+from pytorch_lightning.callbacks import RichProgressBar, Timer
 
 from wce_lightning.console import duration, note
+from wce_lightning.runs.failures import FOR_A_LAPTOP
 
 _TOO_LONG = 12 * 3600
+_FOR_A_GPU = "To shorten it, cap each epoch with --data.views_per_epoch, or lower --trainer.max_epochs."
 _FORECAST_AT = 3  # steps, of which the first is slow and not timed
 _LOG_EVERY_SECONDS = 60
 _BAR_UPDATES_A_SECOND = 5
@@ -32,6 +34,16 @@ class Progress(Callback):
         self._steps = 0
         self._started = time.monotonic()
         self._shown = self._started
+        self._warned = False
+
+    def warn_if_long(self, trainer: Trainer, seconds: float) -> None:
+        """Say once that a run of this many seconds is too long, unless `max_time` ends it sooner."""
+        limits = [one.time_remaining() for one in trainer.callbacks if isinstance(one, Timer)]  # type: ignore[attr-defined]
+        seconds = min([seconds, *(limit for limit in limits if limit is not None)])
+        if seconds > _TOO_LONG and not self._warned:
+            self._warned = True
+            advice = FOR_A_LAPTOP if trainer.strategy.root_device.type == "cpu" else _FOR_A_GPU
+            note(f"Training takes about {duration(seconds)} on this machine. Ctrl-C stops it. {advice}")
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
@@ -45,11 +57,8 @@ class Progress(Callback):
         remaining = (trainer.estimated_stepping_batches - trainer.global_step) * trainer.accumulate_grad_batches
         seconds_a_step = (now - self._started) / (self._steps - 1)
         self.seconds_left = remaining * seconds_a_step if 0 <= remaining < math.inf else 0
-        if self._steps == _FORECAST_AT and self.seconds_left > _TOO_LONG:
-            note(
-                f"At this speed, training takes about {duration(self.seconds_left)} on this machine. For a recipe "
-                "that fits a laptop, press Ctrl-C and add --config experiments/overlays/quick.yaml."
-            )
+        if self._steps == _FORECAST_AT:
+            self.warn_if_long(trainer, self.seconds_left)
         if trainer.progress_bar_callback is None and now - self._shown > _LOG_EVERY_SECONDS:
             epoch = _epoch_title(trainer.current_epoch + 1, trainer.max_epochs)
             self._note(f"{epoch}, step {batch_idx + 1}/{trainer.num_training_batches}")

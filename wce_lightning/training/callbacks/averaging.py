@@ -24,6 +24,11 @@ class MovingAverage(WeightAveraging):
         assert self._average_model is not None
         self._average_model.to(pl_module.device).to(memory_format=torch.channels_last)
 
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        """Move the average off the device, as Lightning does with the task."""
+        if self._average_model is not None:
+            self._average_model.cpu()
+
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         """Update the average. torch's own update counts on the device, and waits for it at every step."""
         assert self._average_model is not None

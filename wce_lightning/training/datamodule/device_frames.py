@@ -1,6 +1,7 @@
 """Training frames that stay on the device, where each batch is augmented in one resampling."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -39,13 +40,24 @@ class DeviceFrames(Dataset):
         device: torch.device,
     ) -> None:
         self.settings, self.size, self.views, self.seed = settings, size, views, seed
-        self.labels, side = torch.tensor(labels, device=device), cache.preprocessing.size
-        self.frames = torch.empty(len(cache), side, side, 3, dtype=torch.uint8, device=device)
-        for start in range(0, len(cache), _CHUNK):
-            rows = range(start, min(start + _CHUNK, len(cache)))
-            self.frames[start : rows.stop] = torch.from_numpy(np.stack([cache[row] for row in rows]))
+        self.cache, self.labels, self.device = cache, labels, device
+
+    @cached_property
+    def _resident(self) -> tuple[Tensor, Tensor]:
+        """All frames and their labels, which go to the device when they are first needed."""
+        count, side = len(self.cache), self.cache.preprocessing.size
+        frames = torch.empty(count, side, side, 3, dtype=torch.uint8, device=self.device)
+        for start in range(0, count, _CHUNK):
+            rows = range(start, min(start + _CHUNK, count))
+            frames[start : rows.stop] = torch.from_numpy(np.stack([self.cache[row] for row in rows]))
+        return frames, torch.tensor(self.labels, device=self.device)
+
+    def release(self) -> None:
+        """Give the device its memory back. Another batch would send the frames again."""
+        vars(self).pop("_resident", None)
 
     def __getitem__(self, draws: Sequence[Draw]) -> tuple[Tensor, Tensor]:
+        frames, labels = self._resident
         # Drawn on the host, from each frame's place in the epoch, so no device or rank changes them.
         chance = np.concatenate(
             [np.random.default_rng((self.seed, *draw[1:])).random((self.views, 12)) for draw in draws]
@@ -55,12 +67,12 @@ class DeviceFrames(Dataset):
         with torch.autocast(rows.device.type, enabled=False):
             grids = F.affine_grid(matrices, [len(matrices), 3, self.size, self.size], align_corners=False)
             # A frame's views are stacked into one tall grid, so that it is read without a copy for each.
-            images = self.frames[rows].permute(0, 3, 1, 2).float()
+            images = frames[rows].permute(0, 3, 1, 2).float()
             tall = F.grid_sample(images, grids.view(len(rows), -1, self.size, 2), align_corners=False)
             views = tall.permute(0, 2, 3, 1).unflatten(1, (self.views, self.size))
             if self.settings.changes_colours:
                 views = self._recoloured(views, chance[:, 6:])
-        return views.round_().clamp_(0, 255).to(torch.uint8, memory_format=torch.contiguous_format), self.labels[rows]
+        return views.round_().clamp_(0, 255).to(torch.uint8, memory_format=torch.contiguous_format), labels[rows]
 
     def _recoloured(self, views: Tensor, chance: np.ndarray) -> Tensor:
         powers, matrices = map(self._send, self.settings.cameras(chance))
@@ -69,7 +81,7 @@ class DeviceFrames(Dataset):
 
     def _send(self, values: np.ndarray) -> Tensor:
         """From pinned memory, a copy does not wait for the steps that the device is still working on."""
-        tensor, device = torch.from_numpy(values), self.frames.device
+        tensor, device = torch.from_numpy(values), self.device
         return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 

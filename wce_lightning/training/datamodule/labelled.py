@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -32,12 +31,12 @@ from wce_lightning.training.hyperparameters import arguments_of
 
 _HEADROOM = 1.25  # training frames are cached larger than the network's input, so that crops stay sharp
 _SHARES_OF_CACHE = {"train": 0.65, "val": 0.1, "test": 0}
-_MAKERS: WeakKeyDictionary[DataLoader, "FrameDataModule"] = WeakKeyDictionary()
+_MAKER = "_frame_data_module"  # the attribute by which a loader names its data module
 
 
 def module_of(loader: Any) -> "FrameDataModule | None":
     """Return the data module that made a loader, also when a Trainer was given only the loader."""
-    return _MAKERS.get(loader) if isinstance(loader, DataLoader) else None
+    return getattr(loader, _MAKER, None)
 
 
 class FrameDataModule(SplitFrames):
@@ -274,7 +273,7 @@ class FrameDataModule(SplitFrames):
         return self.trainer.fit_loop.epoch_progress.current.processed if self.trainer else 0  # type: ignore[attr-defined]
 
     def _own(self, loader: DataLoader) -> DataLoader:
-        _MAKERS[loader] = self
+        setattr(loader, _MAKER, self)
         return loader
 
     @property

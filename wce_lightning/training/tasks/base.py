@@ -18,6 +18,7 @@ from wce_lightning.training.assessment import borrow_calibration, checksum
 from wce_lightning.training.batches import as_frames
 from wce_lightning.training.callbacks.assessor import Assessor
 from wce_lightning.training.callbacks.averaging import MovingAverage
+from wce_lightning.training.callbacks.device_setup import DeviceSetup
 from wce_lightning.training.data_info import DataInfo
 from wce_lightning.training.fine_tuning import is_run, take_over
 from wce_lightning.training.hyperparameters import arguments_of
@@ -192,8 +193,8 @@ class Task(AssessedTask):
             )
 
     def configure_callbacks(self) -> list[Callback]:
-        """Add the moving average and the assessor, unless the Trainer has them from its user or an earlier fit."""
-        wanted: list[Callback] = [self.assessor()]
+        """Add the task's own callbacks, unless the Trainer has them from its user or an earlier fit."""
+        wanted: list[Callback] = [self.assessor(), DeviceSetup()]
         if self.average:
             wanted.insert(0, MovingAverage(self.average))
         present = {type(one): one for one in self.trainer.callbacks}  # type: ignore[attr-defined]
