@@ -1,4 +1,5 @@
 from argparse import Namespace
+from functools import partial
 
 import pytest
 import safetensors.torch
@@ -9,6 +10,8 @@ from tests.untrained import STORED
 from wce_lightning.errors import InputError
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.models.backbones import Backbone
+
+VIT = "vit_small_patch16_224"
 
 
 def random_state(name, **options):
@@ -77,3 +80,46 @@ def test_a_file_that_does_not_fit_is_refused(tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             loaded(tmp_path, content)
+
+
+def colours(backbone):
+    return [round(value, 5) for value in torch.cat([backbone.mean, backbone.std]).flatten().tolist()]
+
+
+def published_colours(tag):
+    published = timm.get_pretrained_cfg(tag)
+    return [*published.mean, *published.std]
+
+
+@pytest.fixture
+def small_vit(monkeypatch):
+    """The weights of `vit_small_patch16_224`, which is made one narrow block deep under all its tags."""
+    monkeypatch.setattr(timm, "create_model", partial(timm.create_model, depth=1, embed_dim=12))
+    return random_state(VIT, img_size=32)
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "layout", "tag"),
+    [
+        (VIT, "dino_deitsmall16_pretrain.pth", "plain", "dino"),
+        (VIT, "mae_pretrain_vit.pth", "plain", "dino"),
+        (VIT, "checkpoint.pth", "dino", "dino"),
+        (VIT, "checkpoint.pth", "moco", "dino"),
+        (f"{VIT}.dino", "w.pth", "plain", "dino"),
+        (f"{VIT}.augreg_in1k", "checkpoint.pth", "dino", "augreg_in1k"),
+    ],
+)
+def test_a_file_gets_the_mean_and_deviation_that_it_was_trained_with(tmp_path, small_vit, name, file, layout, tag):
+    torch.save(LAYOUTS[layout](small_vit, small_vit), tmp_path / file)
+    backbone = Backbone(name, 32)
+    assert "for colours of mean" in backbone.load_pretrained(str(tmp_path / file))
+    assert colours(backbone) == published_colours(f"{VIT}.{tag}")
+
+
+def test_a_file_that_does_not_tell_them_is_refused_and_our_own_hands_them_on(tmp_path, small_vit):
+    with pytest.raises(InputError, match=rf"mean and deviation.*{VIT}\.dino"):
+        loaded(tmp_path, small_vit, VIT)
+    torch.save(under("network.encoder.", Backbone(f"{VIT}.dino", 32).state_dict()), tmp_path / "last.ckpt")
+    backbone = Backbone(VIT, 32)
+    backbone.load_pretrained(str(tmp_path / "last.ckpt"))
+    assert colours(backbone) == published_colours(f"{VIT}.dino") != published_colours(VIT)

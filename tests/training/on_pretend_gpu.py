@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from pytorch_lightning.callbacks import LambdaCallback
 
 from tests import pretend_gpu
 from tests.helpers import FIXTURES, fit, wce
@@ -59,13 +60,17 @@ def bare_trainer(folder, **options):
 
 
 def use_bare_trainer(folder):
-    """Return the pixels that the fits so far leave on the device, while this one's Trainer is still there."""
-    data = module(on_device=True, num_workers=0)
-    task, own = OneStage(classes=data.classes, average=0.1, **SMALL), bare_trainer(folder)
+    """Return the pixels on the device during a fit, and after it while its Trainer is still there."""
+    data, found = module(on_device=True, num_workers=0), {}
+    counting = LambdaCallback(on_train_batch_end=lambda *_: found.update(held=pretend_gpu.pixels_held()))
+    task, own = OneStage(classes=data.classes, average=0.1, **SMALL), bare_trainer(folder, callbacks=counting)
     own.fit(task, data)
-    left = pretend_gpu.pixels_held()
+    found |= {
+        "left": pretend_gpu.pixels_held(),
+        "training pixels": len(data.cache("train")) * data.cache("train")[0].size,
+    }
     own.test(task, data, verbose=False)
-    return {"left": left, "predicted": sum(map(len, own.predict(task, data))), "frames": len(data.labels["test"])}
+    return found | {"predicted": sum(map(len, own.predict(task, data))), "frames": len(data.labels["test"])}
 
 
 def use_faulty_task(folder, kind):
