@@ -31,7 +31,7 @@ $(OLDEST)/installed: pyproject.toml
 	touch $@
 
 test-oldest: $(OLDEST)/installed
-	$(OLDEST)/bin/pytest -k "not slow or test_export"
+	$(OLDEST)/bin/pytest --numprocesses 2
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -101,10 +101,7 @@ def finished(graph: onnx.ModelProto, model: TrainedModel) -> bytes:
     """Return the file's bytes: with classes and preprocessing, and without the exporter's notes of local paths."""
     result = onnx.ModelProto()
     result.CopyFrom(graph)
-    inner = result.graph
-    for part in (inner, *inner.node, *inner.input, *inner.output, *inner.value_info, *inner.initializer):
-        part.ClearField("metadata_props")
-        part.ClearField("doc_string")
+    _remove_notes(result.graph)
     record = {
         "format": FORMAT,
         **model.classes.record(),
@@ -116,3 +113,14 @@ def finished(graph: onnx.ModelProto, model: TrainedModel) -> bytes:
     }
     onnx.helper.set_model_props(result, {RECORD_KEY: json.dumps(record)})
     return sealed(result.SerializeToString())
+
+
+def _remove_notes(graph: onnx.GraphProto) -> None:
+    """Clear a graph's notes, and those in the bodies of its loops and branches."""
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _remove_notes(attribute.g)
