@@ -32,12 +32,14 @@ def test_scores_equal_scikit_learns():
         pairs = [(found[name], value) for name, value in expected.items()]
         for number, name in enumerate(names):
             true, called = labels == number, guess == number
+            # For one class alone, scikit-learn gives NaN from version 1.6 on, and raises before that.
+            auroc = sk.roc_auc_score(true, probabilities[:, number]) if 0 < true.mean() < 1 else np.nan
             pairs += [
                 (found["recall"][name], sk.recall_score(true, called, zero_division=np.nan)),
                 (found["specificity"][name], sk.recall_score(~true, ~called, zero_division=np.nan)),
                 (found["precision"][name], sk.precision_score(true, called, zero_division=np.nan)),
                 (found["f1"][name], sk.f1_score(true, called, zero_division=np.nan)),
-                (found["auroc"][name], sk.roc_auc_score(true, probabilities[:, number])),
+                (found["auroc"][name], auroc),
             ]
         for ours, theirs in pairs:
             assert ours == (None if np.isnan(theirs) else pytest.approx(theirs, abs=1e-6)), seed
