@@ -2,9 +2,8 @@
 
 import pytest
 
-from tests.helpers import finish, read_json, start
+from tests.helpers import configs, finish, read_json, start
 from wce_lightning.arguments.words import read_config_file
-from wce_lightning.recipes import EXPERIMENTS
 from wce_lightning.training import tasks
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("second device")]
@@ -27,7 +26,7 @@ def outcome(tmp_path_factory):
 
 
 def test_the_recipes_cover_every_task():
-    paths = [read_config_file(EXPERIMENTS / f"{name}.yaml")["model"]["class_path"] for name in RECIPES]
+    paths = [read_config_file(configs(name)[1])["model"]["class_path"] for name in RECIPES]
     assert {path.rpartition(".")[2] for path in paths} == set(tasks.__all__) - {"Task"}
 
 
