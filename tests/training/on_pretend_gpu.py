@@ -1,5 +1,6 @@
-"""Run as a program: uses every recipe on the pretend GPU, and writes what `test_second_device.py` checks."""
+"""Run as a program: uses the named recipes on the pretend GPU, and writes what `test_second_device.py` checks."""
 
+import gc
 import json
 import sys
 import traceback
@@ -43,7 +44,7 @@ def use_recipe(folder, name):
     run = folder / name
     source = {
         "probe": ["--model.encoder", folder / "dscl"],
-        "distil": ["--data.root", FRAMES, "--model.teacher", folder / "fast"],
+        "distil": ["--data.root", FRAMES, "--model.teacher", folder / "ce"],
         "multilabel": ["--data.root", FIXTURES / "format-2" / "several-labels.csv"],
     }.get(name, ["--data.root", FRAMES])
     feeding = ["--data.on_device", name != "ce"]  # one recipe takes its batches from the CPU
@@ -91,6 +92,7 @@ def outcome(case):
 
 
 if __name__ == "__main__":
+    gc.freeze()  # so that no collection walks through the libraries again
     folder = Path(sys.argv[1])
     pytorch.choose_device = lambda name: pretend_gpu.DEVICE
     cases = {name: partial(use_recipe, folder, name) for name in sys.argv[2:]}

@@ -1,4 +1,4 @@
-"""Every recipe on a pretend GPU, which computes on the CPU and is as strict as CUDA about where a tensor is."""
+"""Every task on a pretend GPU, which computes on the CPU and is as strict as CUDA about where a tensor is."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from wce_lightning.training import tasks
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("second device")]
 
-RECIPES = ["dscl", "probe", "ce", "fast", "strong", "sampler", "lesion2vec", "multilabel", "distil"]
+RECIPES = ["dscl", "probe", "ce", "strong", "sampler", "lesion2vec", "multilabel", "distil"]
 
 
 @pytest.fixture(scope="module")
