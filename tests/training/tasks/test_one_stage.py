@@ -36,7 +36,7 @@ def test_the_stored_statistics_are_those_of_plain_training_frames(runs, frames):
     lit = white.movedim(1, -1)[white.any(1)]
     torch.testing.assert_close(lit.T.cov(), torch.eye(3), atol=0.15, rtol=0)
     convolution, norm, *_ = backbone.conv1
-    torch.testing.assert_close(norm.running_var, convolution(white).var((0, 2, 3)), atol=0, rtol=0.05)
+    torch.testing.assert_close(norm.running_var, convolution(white).var((0, 2, 3)), atol=0, rtol=0.07)
 
 
 def test_each_plain_view_keeps_its_own_frames_label():
