@@ -46,7 +46,7 @@ def changed_settings(before: Mapping[str, Any], now: Mapping[str, Any], resuming
     """Describe each change that matters. A setting that only `now` has came with a library or a user's class."""
     old = {"data.class_path": None, **flatten(before)}
     new = flatten(now)
-    free = _FREE_TO_CHANGE + _FREE_ON_RESUME if resuming else _FREE_TO_CHANGE
+    free: tuple[str, ...] = _FREE_TO_CHANGE + _FREE_ON_RESUME if resuming else _FREE_TO_CHANGE
     if None in (old.get("trainer.precision"), new.get("trainer.precision")):  # then it follows the machine
         free += ("trainer.precision",)
     for name in old.keys() - new.keys():  # one that was empty may have gained settings of its own

@@ -43,7 +43,7 @@ def without_tf32() -> Iterator[None]:
     A user who has allowed that for matrix products, by `torch.set_float32_matmul_precision`, keeps it here too.
     """
     cudnn = torch.backends.cudnn
-    before = cudnn.conv.fp32_precision == "tf32"
+    before = cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
     cudnn.allow_tf32 = before and torch.backends.cuda.matmul.fp32_precision == "tf32"
     try:
         yield
