@@ -128,11 +128,13 @@ def test_a_scan_keeps_up_with_its_slower_part(folder):
 def test_a_query_over_a_million_frames(folder, tmp_path):
     example = save(tmp_path / "one" / "1.png", picture(1, "vascular", 320))
     wce("scan", folder / "int8.onnx", example.parent, "--out", tmp_path / "scans")
-    rng = np.random.default_rng(0)
+    rng, rows = np.random.default_rng(0), pd.read_csv(tmp_path / "scans/one/frames.csv").iloc[[0] * 50_000]
     for number in range(20):
         study = shutil.copytree(tmp_path / "scans" / "one", tmp_path / "scans" / str(number))
         np.save(study / "embeddings.npy", (rng.standard_normal((50_000, 512), np.float32) / 512**0.5).astype("<f2"))
         np.save(study / "distinct.npy", np.arange(50_000.0)[:, None] / [1, 25])
+        with StudyFolder(study).adding() as added:
+            rows.assign(score=rng.random(50_000)).to_csv(added / "frames.csv", index=False)
     query = wce_lightning.query
     took = seconds(lambda: query(tmp_path / "scans", like=example, out=tmp_path / "q.csv"))
     print(f"\nA query over a million frames of 512 dimensions: {took:.2f} s")

@@ -59,7 +59,8 @@ def test_a_keyboard_review_survives_a_reload_and_trains_a_model(review, page, ru
     assert rows["frame"].tolist() == list(range(1, 216, 12))
     assert rows["label"].tolist() == [*["<i>=spot", "N"] * 8, "<i>=spot", '\'=x,"y"']
     assert "videos on both sides" in fit("ce", tmp_path / "run", "--data.root", manifest)
-    assert '1 of =x,"y"' in wce("enroll", runs("ce"), manifest, "--out", tmp_path / "new.ckpt")
+    study = ["--studies", tmp_path / "=a #1 50%"]
+    assert '1 of =x,"y"' in wce("enroll", runs("ce"), manifest, *study, "--out", tmp_path / "new.ckpt")
 
 
 @pytest.mark.slow
