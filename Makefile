@@ -6,8 +6,10 @@ SIZE ?= small
 
 BIN := .venv/bin
 READY := .venv/installed
+OLDEST := .venv-oldest
 
-.PHONY: install test test-all lint test-gpu test-kills test-installs test-papers bench results paper-dscl paper-lesion2vec
+.PHONY: install test test-all test-oldest lint test-gpu test-kills test-installs test-papers bench results
+.PHONY: paper-dscl paper-lesion2vec
 
 install: $(READY)
 
@@ -21,6 +23,17 @@ test: $(READY)
 
 test-all:
 	$(MAKE) test TIER=
+
+# pip cannot choose the lowest versions, and uv can. The tools that only the tests need stay at their latest.
+$(OLDEST)/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/pip install uv
+	$(OLDEST)/bin/uv pip install --python $(OLDEST) --resolution lowest-direct --requirement pyproject.toml --editable .
+	$(OLDEST)/bin/uv pip install --python $(OLDEST) playwright pytest pytest-xdist wandb-workspaces
+	touch $@
+
+test-oldest: $(OLDEST)/installed
+	$(OLDEST)/bin/pytest --numprocesses 2
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -90,7 +90,7 @@ def _settings(job: Job, run: Run) -> tuple[list[Path], list]:
     given = {name: value for file in configs for name, value in flatten(yaml.safe_load(file.read_bytes())).items()}
     flags += ["--data.val_fraction", 0, "--trainer.max_epochs", run.epochs_factor * given["trainer.max_epochs"]]
     if "dscl" in run.experiments:
-        return configs, [*flags, "--model.as_authors", "true", "--probe", settings_file("dscl", "probe")]
+        return configs, [*flags, "--probe", settings_file("dscl", "probe")]
     return configs, [*flags, "--model.weights", _random_weights(given["model.init_args.backbone"], job.out)]
 
 

@@ -18,6 +18,7 @@ from wce_lightning.training.assessment import borrow_calibration, checksum
 from wce_lightning.training.batches import as_frames
 from wce_lightning.training.callbacks.assessor import Assessor
 from wce_lightning.training.callbacks.averaging import MovingAverage
+from wce_lightning.training.callbacks.device_setup import DeviceSetup
 from wce_lightning.training.data_info import DataInfo
 from wce_lightning.training.fine_tuning import is_run, take_over
 from wce_lightning.training.hyperparameters import arguments_of
@@ -96,6 +97,15 @@ class Task(AssessedTask):
         self.keeps_whitening = False  # of that run
         self._remarks: list[str] = []
         self._first_bad: Tensor | None = None  # the first step whose loss was not finite; infinite if none
+
+    @classmethod
+    def describe(cls, settings: Mapping[str, Any]) -> str | None:
+        """Return the network, the loss and the optimiser in a journal's words, for the report's methods.
+
+        `settings` holds a run's arguments of this task as plain values, the data's `source_size`, and `endless`, which
+        is true if training had no limit of epochs or steps. A subclass does not inherit a description.
+        """
+        return None
 
     def losses(self, frames: Tensor, labels: Tensor) -> dict[str, Tensor]:
         """Return the named terms of the loss, for 8-bit frames `[B, views, S, S, 3]` and labels `[B]`."""
@@ -192,8 +202,8 @@ class Task(AssessedTask):
             )
 
     def configure_callbacks(self) -> list[Callback]:
-        """Add the moving average and the assessor, unless the Trainer has them from its user or an earlier fit."""
-        wanted: list[Callback] = [self.assessor()]
+        """Add the task's own callbacks, unless the Trainer has them from its user or an earlier fit."""
+        wanted: list[Callback] = [self.assessor(), DeviceSetup()]
         if self.average:
             wanted.insert(0, MovingAverage(self.average))
         present = {type(one): one for one in self.trainer.callbacks}  # type: ignore[attr-defined]
