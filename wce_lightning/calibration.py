@@ -121,7 +121,10 @@ class Calibration:
         if self.curve is None:
             return f"{said} Its sensitivity at that hospital is not known."
         found = self.curve.sensitivity_at(local.threshold)
-        return f"{said} It had a lesion sensitivity of {found:.3f} on the {self.curve.source}."
+        return (
+            f"{said} It had a lesion sensitivity of {found:.3f} on the {self.curve.source}. "
+            "That is too high if a reader labelled only what a model had flagged."
+        )
 
     def decide(self, classes: Classes, probabilities: np.ndarray) -> Decision:
         """Decide which labels each frame has, and whether it is flagged, from probabilities `[N, C]`."""
