@@ -235,7 +235,8 @@ def test_several_processes_give_the_same_results_in_the_same_order(tmp_path):
         write_video(tmp_path / f"{name}.avi", planted()[:count])
     said, studies = {}, ["a.avi", "gone.avi", "b.avi", "c.avi"]
     for jobs in (1, 2):
-        said[jobs] = wce("scan", FORMAT_1 / "model.onnx", *studies, "--jobs", jobs, "--out", "out", code=2)
+        printed = wce("scan", FORMAT_1 / "model.onnx", *studies, "--jobs", jobs, "--out", "out", code=2)
+        said[jobs] = [line for line in printed.splitlines() if not line.startswith(("Scanning", "2 processes"))]
         os.rename("out", str(jobs))
     assert said[1] == said[2] and content("1").keys() == content("2").keys()
     assert content("1")["events.json"] == content("2")["events.json"]

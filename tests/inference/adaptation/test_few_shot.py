@@ -59,7 +59,9 @@ def test_five_examples_teach_a_class_and_leave_the_model_alone(runs, frames, tmp
     rows = read_csv(tmp_path / "p.csv")
     assert (rows["predicted"] == "'=polyp").mean() >= 0.6 and rows["nearest"].str.startswith("'=polyp/").any()
     wce("test", tmp_path / "new.ckpt")
-    assert read_json(tmp_path / "new-test" / "metrics.json")["accuracy"] > 0.6
+    tested = read_csv(tmp_path / "new-test" / "predictions.csv")
+    flagged = tested.groupby(tested["label"] != "normal")["flagged"].mean()
+    assert flagged[True] > 0.9 and flagged[False] < 0.5
     assert "other than the model" in refused("enroll", runs(name), tmp_path / "new", "--out", runs(name) / "last.ckpt")
     assert (runs(name) / "last.ckpt").read_bytes() == before
 

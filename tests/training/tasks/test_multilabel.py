@@ -185,7 +185,7 @@ def test_cross_validation_pools_folds_and_gives_a_final_model_its_thresholds(gal
 @pytest.mark.slow
 def test_an_export_keeps_the_labels_and_their_thresholds(run, galar, tmp_path):
     wce("export", run, "--out", tmp_path / "model.onnx")
-    ours, exported = Predictor.load(run), Predictor.load(tmp_path / "model.onnx")
+    ours, exported = Predictor.load(run, precision="full"), Predictor.load(tmp_path / "model.onnx")
     assert (exported.classes, exported.calibration) == (ours.classes, ours.calibration)
     files = sorted(map(str, (galar / "61").iterdir()))[:8]
     assert exported.run_files(files).probabilities == pytest.approx(ours.run_files(files).probabilities, abs=1e-3)
