@@ -21,7 +21,7 @@ from wce_lightning.data.sources import read_frames
 HERE = Path(__file__).parent
 README = HERE.parent / "README.md"
 PAGES = (README, HERE.parent / "docs" / "results.md", HERE.parent / "docs" / "papers.md")
-HEADLINE = ("`fast-grouped`", "`mean-pooled-grouped`", "`mean-pooled-official`")
+HEADLINE = ("`fast-grouped`", "`strong-6-epochs-grouped`")
 TABLE = re.compile(r"(<!-- make results: ([a-z ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 HEADER = """\
 | Folds | Run | Accuracy | Balanced accuracy | Lesion or normal | Lesion AUROC | Specificity |
