@@ -188,11 +188,11 @@ def test_labels_are_matched_by_name_title_and_role():
         Labelled.of(frames("a", count=1), ["0"], classes)
 
 
-def enrolled(model, label, false_alarms=0.01):
-    examples = torch.from_numpy(frames("a", label, 5).embeddings)
+def enrolled(model, label, false_alarms=0.01, examples=None, local=None):
+    examples = torch.from_numpy(frames("a", label, 5).embeddings if examples is None else examples)
     gallery = model.gallery.with_enrolled(examples, torch.full((5,), 3), list("vwxyz"))
     model = replace(model, classes=Classes.of([*model.classes, label]), gallery=gallery)
-    local = hospital(lesions=0)
+    local = local or hospital(lesions=0)
     detectors = fit_enrolled(model, Background.of(local.embeddings, local.studies), false_alarms)
     return replace(model, adaptation=Adaptation(model.calibration, enrolled=detectors))
 
@@ -208,6 +208,13 @@ def test_an_enrolled_class_has_its_rate_of_false_alarms_and_other_frames_are_dec
     assert TorchPredictor(new).trained_fingerprint == TorchPredictor(model).fingerprint
     adapted = adapt_model(new, hospital(camera=8))[0]
     assert decided(adapted, frames("x", "polyp", camera=8)).labels[:, 3].mean() > 0.4  # by examples of the old one
+
+
+def test_a_trained_lesion_keeps_its_stored_frames_from_an_enrolled_one_that_looks_like_it(model):
+    known = frames("home", "vascular", 100)
+    alike = replace(known, embeddings=known.embeddings + 0.04 * np.eye(WIDTH, dtype=np.float32)[AXES["polyp"]])
+    new = enrolled(model, "polyp", 0.05, alike.embeddings[:5], frames("home", "normal", 100))
+    assert decided(new, known).labels[:, 3].mean() <= 0.05 and decided(new, alike).labels[:, 3].mean() > 0.2
 
 
 def test_an_enrolled_landmark_never_lowers_a_lesion_score(model):

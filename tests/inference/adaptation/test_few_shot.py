@@ -60,8 +60,8 @@ def test_five_examples_teach_a_class_and_leave_the_model_alone(runs, frames, tmp
     assert (rows["predicted"] == "'=polyp").mean() >= 0.6 and rows["nearest"].str.startswith("'=polyp/").any()
     wce("test", tmp_path / "new.ckpt")
     tested = read_csv(tmp_path / "new-test" / "predictions.csv")
-    flagged = tested.groupby(tested["label"] != "normal")["flagged"].mean()
-    assert flagged[True] > 0.9 and flagged[False] < 0.5
+    recall = (tested["predicted"] == tested["label"]).groupby(tested["label"]).mean()
+    assert recall.drop("normal").min() >= 0.8 and recall["normal"] > 0.5
     assert "other than the model" in refused("enroll", runs(name), tmp_path / "new", "--out", runs(name) / "last.ckpt")
     assert (runs(name) / "last.ckpt").read_bytes() == before
 

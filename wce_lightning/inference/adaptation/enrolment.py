@@ -15,11 +15,11 @@ from wce_lightning.data.frames.inputs import set_aside, unlabelled_images
 from wce_lightning.data.sources import has_label_files, read_frames
 from wce_lightning.data.table import FrameTable, frame_table
 from wce_lightning.errors import InputError, first_few
-from wce_lightning.inference.adaptation.background import Background, folds_of, passed_by
+from wce_lightning.inference.adaptation.background import Background, Detectors, folds_of, passed_by
 from wce_lightning.inference.adaptation.gallery import Gallery
 from wce_lightning.inference.adaptation.local_frames import LocalFrames
 from wce_lightning.inference.adaptation.local_head import Adaptation, Enrolled
-from wce_lightning.inference.adaptation.training_examples import lesion_directions, usual_examples
+from wce_lightning.inference.adaptation.training_examples import lesion_steps, usual_examples
 from wce_lightning.inference.adaptation.unfamiliar import is_unfamiliar
 from wce_lightning.inference.backends.pytorch import TorchPredictor
 from wce_lightning.inference.predictor import unit_rows
@@ -126,17 +126,35 @@ def fit_enrolled(model: TrainedModel, background: Background, false_alarms: floa
         rest = background[~is_out] if not is_out.all() else background
         held_out[is_out] = rest.detectors(means - rest.mean, counter_examples)(background.embeddings[is_out])
 
-    rivals = lesion_directions(trained)
-    directions = np.array([*(means - background.mean), *rivals.values()])
+    steps = lesion_steps(trained)
+    directions = np.array([*(means - background.mean), *(one.mean(0) for one in steps.values())])
     detectors = background.detectors(directions, counter_examples)
-    return Enrolled(
+    enrolled = Enrolled(
         detectors=detectors[: len(numbers)],
         classes=numbers,
         thresholds=np.array([passed_by(false_alarms, scores, background.shares) for scores in held_out.T]),
         rivals=detectors[len(numbers) :],
-        rival_classes=np.array([trained.classes.index(name) for name in rivals], int),
+        rival_classes=np.array([trained.classes.index(name) for name in steps], int),
         false_alarms=false_alarms,
     )
+    return _with_firm_rivals(enrolled, [background.mean + one for one in steps.values()])
+
+
+def _with_firm_rivals(enrolled: Enrolled, examples: list[np.ndarray]) -> Enrolled:
+    """Scale up each rival until the enrolled classes take no more of its `examples` than of the usual frames.
+
+    A new class that looks like a stronger form of a trained lesion would otherwise outscore it on its own frames.
+    """
+    factors = np.ones(len(examples), np.float32)
+    for rival, embeddings in enumerate(examples):
+        scores, of_rivals = enrolled.detectors(embeddings), enrolled.rivals(embeddings)
+        is_other_class = enrolled.classes != enrolled.rival_classes[rival]
+        wins = is_other_class & (scores > np.maximum(enrolled.thresholds, of_rivals.max(1, keepdims=True)))
+        own = of_rivals[:, [rival]]
+        needed = np.divide(scores, own, out=np.ones_like(scores), where=wins & (own > 0)).max(1)
+        factors[rival] = np.quantile(needed, 1 - enrolled.false_alarms)
+    rivals = Detectors(factors[:, None] * enrolled.rivals.weights, factors * enrolled.rivals.offsets)
+    return replace(enrolled, rivals=rivals)
 
 
 def _with_new_classes(known: Classes, labels: list[str], roles: Mapping[str, str]) -> Classes:

@@ -17,10 +17,15 @@ def lesion_directions(model: TrainedModel) -> dict[str, np.ndarray]:
         return {name: np.concatenate([one[name] for one in each]) / len(each) ** 0.5 for name in shared}
     if model.gallery is None:
         return {}
+    return {name: steps.mean(0) for name, steps in lesion_steps(model).items()}
+
+
+def lesion_steps(model: TrainedModel) -> dict[str, np.ndarray]:
+    """Return, for each lesion class, the step from that mean to each of its examples."""
     embeddings, labels = _examples(model)
     centre = usual_examples(model).mean(0)
     lesions = [number for number in np.unique(labels) if model.classes.roles[number] == "lesion"]
-    return {model.classes[number]: embeddings[labels == number].mean(0) - centre for number in lesions}
+    return {model.classes[number]: embeddings[labels == number] - centre for number in lesions}
 
 
 def usual_examples(model: TrainedModel) -> np.ndarray:
