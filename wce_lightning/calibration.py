@@ -71,8 +71,8 @@ class Calibration:
             raise InputError(f"--sensitivity is {sensitivity:g}. Use a share above 0 and up to 1, such as 0.95.")
         if self.curve is None and self.local:
             raise InputError(
-                "This model was adapted without labelled lesions, so its sensitivity is not known. "
-                "Run `wce adapt` again, with a lower --specificity or with --labels."
+                "This model's sensitivity at the hospital that it was adapted to is not known. Run `wce adapt` again, "
+                "with a lower --specificity, or with --labels from studies that were read in full."
             )
         if self.curve is None:
             raise InputError(
@@ -121,10 +121,7 @@ class Calibration:
         if self.curve is None:
             return f"{said} Its sensitivity at that hospital is not known."
         found = self.curve.sensitivity_at(local.threshold)
-        return (
-            f"{said} It had a lesion sensitivity of {found:.3f} on the {self.curve.source}. "
-            "That is too high if a reader labelled only what a model had flagged."
-        )
+        return f"{said} It had a lesion sensitivity of {found:.3f} on the {self.curve.source}."
 
     def decide(self, classes: Classes, probabilities: np.ndarray) -> Decision:
         """Decide which labels each frame has, and whether it is flagged, from probabilities `[N, C]`."""

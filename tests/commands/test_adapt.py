@@ -10,6 +10,7 @@ import wce_lightning
 from tests.helpers import FIXTURES, picture, read_csv, read_json, refused, wce
 from tests.made_studies import write_frames
 from wce_lightning.inference.backends.pytorch import TorchPredictor
+from wce_lightning.storage.scan_folder import still_name
 
 STORED = FIXTURES / "format-2"
 LESION = 3  # the frame of each study that shows one
@@ -71,6 +72,18 @@ def test_rejections_alone_are_labels_and_a_copy_of_a_study_counts_once(studies, 
     assert "--overwrite" in refused(*args)
     assert "2 that are labelled as no lesion" in wce(*args[:2], studies[4], *args[2:], "--overwrite")
     assert "between 0 and 1" in refused(*args, "--overwrite", "--specificity", 90)
+
+
+def test_a_review_s_lesions_give_no_sensitivity_and_those_of_a_full_reading_do(studies, tmp_path):
+    scans, out = tmp_path / "scans", tmp_path / "adapted.ckpt"
+    wce("scan", STORED / "run", *studies, "--out", scans)
+    stills = [scans / study.name / still_name(LESION) for study in studies]
+    for paths, is_known in ((stills, False), ([study / "frame_000003.png" for study in studies], True)):
+        rows = {"path": paths, "label": "vascular", "video": [study.name for study in studies], "frame": LESION}
+        pd.DataFrame(rows).to_csv(tmp_path / "labels.csv", index=False)
+        printed = wce("adapt", STORED / "run", scans, "--labels", tmp_path / "labels.csv", "--out", out, "--overwrite")
+        assert ("It finds" in printed) == is_known != ("A review cannot show it" in printed)
+        assert ("had a lesion sensitivity" in wce("scan", out, studies[0], "--out", scans)) == is_known
 
 
 def test_examples_from_another_camera_need_that_camera_s_studies(studies, tmp_path):

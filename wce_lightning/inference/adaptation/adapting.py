@@ -144,7 +144,7 @@ class _Hospital:
         classes, labelled = self.model.classes, self.labelled
         rejections = labelled[~labelled.is_lesion] if labelled else None
         plain = Ranker(classes, self.usual, () if is_familiar else self.directions, rejections)
-        lesions = self._checkable_lesions()
+        lesions = _checkable_lesions(labelled) if labelled else None
         if lesions and labelled and not classes.several_labels:
             taught = Ranker(classes, self.usual, self.directions, labelled[labelled.frames.studies != ""])
             without, with_them = (self._held_out_auroc(ranker, lesions) for ranker in (plain, taught))
@@ -168,12 +168,6 @@ class _Hospital:
             self.said.append("The model stores no examples of its classes, so it ranks frames as before.")
         return plain
 
-    def _checkable_lesions(self) -> Labelled | None:
-        if not self.labelled:
-            return None
-        lesions = self.labelled[self.labelled.is_lesion & (self.labelled.frames.studies != "")]
-        return lesions if len(lesions.frames.study_names) >= _FEWEST_WITH_LESIONS else None
-
     def _held_out_auroc(self, ranker: Ranker, lesions: Labelled) -> float:
         frames = LocalFrames.joined([self.usual, lesions.frames])
         labels = np.concatenate([np.full(len(self.usual), ""), lesions.labels])
@@ -183,17 +177,17 @@ class _Hospital:
         """Say what the threshold does on studies left out. Return the curve of their lesions, if there are enough."""
         cleared = study_shares(self.usual.studies) @ (of_usual < threshold)
         said = f"The new threshold clears {cleared:.0%} of the frames of studies that were left out in turn."
-        if not (self.labelled and self._checkable_lesions()):
+        labelled = self.labelled
+        if not (labelled and _checkable_lesions(labelled[~labelled.from_review])):
             self.said.append(f"{said} Its sensitivity at this hospital is unknown.")
+            if labelled and (labelled.is_lesion & labelled.from_review).any():
+                self.said.append("A review cannot show it, since it lacks the lesions that the model missed.")
             return None
-        studies = self.labelled.frames.studies
-        rows = self.labelled.is_lesion & (studies != "")
-        weights = recording_weights(self.labelled.is_lesion[rows], self.labelled.labels[rows], studies[rows])
+        studies = labelled.frames.studies
+        rows = labelled.is_lesion & (studies != "") & ~labelled.from_review
+        weights = recording_weights(labelled.is_lesion[rows], labelled.labels[rows], studies[rows])
         found = np.average(of_labelled[rows] >= threshold, weights=weights)
-        self.said.append(
-            f"{said} It finds {found:.0%} of their labelled lesions, by study. That overstates its sensitivity if "
-            "the reader saw only what a model had flagged."
-        )
+        self.said.append(f"{said} It finds {found:.0%} of their labelled lesions, by study.")
         return OperatingCurve.fit(of_labelled, rows, studies, _LABELLED)
 
     def _cleared_by_reader(self) -> set[str]:
@@ -201,6 +195,12 @@ class _Hospital:
             return set()
         by_study = pd.Series(self.labelled.is_lesion).groupby(self.labelled.frames.studies).agg(["any", "size"])
         return set(by_study.index[~by_study["any"] & (by_study["size"] >= _FEWEST_REJECTIONS)])
+
+
+def _checkable_lesions(labelled: Labelled) -> Labelled | None:
+    """Return the lesions of named studies, if enough studies have some for each to be checked on the others."""
+    lesions = labelled[labelled.is_lesion & (labelled.frames.studies != "")]
+    return lesions if len(lesions.frames.study_names) >= _FEWEST_WITH_LESIONS else None
 
 
 def _having_met(model: TrainedModel, studies: set[str], digests: tuple[int, ...]) -> TrainedModel:

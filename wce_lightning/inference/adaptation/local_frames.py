@@ -65,6 +65,7 @@ class Labelled:
     frames: LocalFrames
     labels: np.ndarray  # spelt as the model's classes are, where it has them
     is_lesion: np.ndarray
+    from_review: np.ndarray  # where a model chose the frames, so that the lesions which it missed are absent
     digests: tuple[int, ...] = ()  # of the image files, on which the adapted model is then never tested
 
     @classmethod
@@ -75,6 +76,7 @@ class Labelled:
         classes: Classes,
         roles: Mapping[str, str] | None = None,
         digests: Iterable[int] = (),
+        from_review: ArrayLike = False,
     ) -> Self:
         """Match the labels with a model's classes. `roles` are those that the reader of the labels knows."""
         typed = list(labels)
@@ -89,7 +91,8 @@ class Labelled:
         names = [classes.meant_by(name) or name for name in typed]
         is_lesion = np.array([(known.get(name) or role_by_name(name)) == "lesion" for name in names], bool)
         tagged = np.array([name in classes or not is_untagged(name) for name in names], bool)
-        return cls(frames, np.array(names, object), is_lesion, tuple(digests))[tagged]
+        reviewed = np.broadcast_to(np.asarray(from_review, bool), len(names))
+        return cls(frames, np.array(names, object), is_lesion, reviewed, tuple(digests))[tagged]
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -98,6 +101,7 @@ class Labelled:
             frames=LocalFrames.joined([part.frames for part in parts]),
             labels=np.concatenate([part.labels for part in parts]),
             is_lesion=np.concatenate([part.is_lesion for part in parts]),
+            from_review=np.concatenate([part.from_review for part in parts]),
             digests=tuple(digest for part in parts for digest in part.digests),
         )
 
@@ -105,4 +109,5 @@ class Labelled:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(self.frames[rows], self.labels[rows], self.is_lesion[rows], self.digests)
+        arrays = self.labels[rows], self.is_lesion[rows], self.from_review[rows]
+        return type(self)(self.frames[rows], *arrays, self.digests)
