@@ -1,6 +1,5 @@
 """The one path from frames to predictions. An exported model takes it without importing torch."""
 
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,6 +18,7 @@ from wce_lightning.console import note, progress
 from wce_lightning.data.frames.images import Pixels, read_image
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.errors import InputError, WCEError, is_out_of_memory
+from wce_lightning.processor import cores
 
 BATCH = 16  # the most frames at a time on a CPU
 Precision = Literal["auto", "full", "half"]
@@ -174,7 +174,7 @@ def unit_rows(embeddings: np.ndarray) -> np.ndarray:
 
 def _ahead(prepare: Callable[[T], Pixels], items: Iterable[T], most: int) -> Iterator[Pixels]:
     waiting: deque[Future[Pixels]] = deque()
-    with ThreadPoolExecutor(min(16, max(1, (os.cpu_count() or 1) // 2))) as pool:
+    with ThreadPoolExecutor(min(16, max(1, cores() // 2))) as pool:
         for item in items:
             waiting.append(pool.submit(prepare, item))
             if len(waiting) > most:

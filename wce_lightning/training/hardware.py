@@ -12,6 +12,8 @@ from pytorch_lightning.plugins.environments import SLURMEnvironment
 
 from wce_lightning.errors import InputError
 from wce_lightning.inference.backends.devices import gpu_count
+from wce_lightning.inference.backends.precision import fast_half
+from wce_lightning.processor import allowed_cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -30,10 +32,7 @@ def device_type(accelerator: object = "auto") -> str:
 
 def fastest_precision(device: str) -> str:
     """Return the precision in which this kind of device trains fastest."""
-    if device == "cuda":
-        return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
-    # Without these instructions bf16 is emulated, and slower than fp32.
-    return "bf16-mixed" if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "32-true"
+    return {"bf16": "bf16-mixed", "fp16": "16-mixed", None: "32-true"}[fast_half(device)]
 
 
 @contextmanager
@@ -69,8 +68,7 @@ def require_a_task_for_each_device(trainer: Trainer) -> None:
 
 def spare_cores(devices: int) -> int:
     """Return how many loader processes each device gets: its share of the cores, less its own, and at most 8."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(0, min(8, cores // devices - 1))
+    return max(0, min(8, allowed_cores() // devices - 1))
 
 
 def keep_freed_memory() -> None:

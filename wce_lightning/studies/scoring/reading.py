@@ -1,6 +1,5 @@
 """A study's distinct frames, made ready for a model by other threads while it works."""
 
-import os
 from array import array
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -16,6 +15,7 @@ from wce_lightning.data.frames.images import Pixels
 from wce_lightning.data.preprocessing import Preprocessing
 from wce_lightning.data.studies.repeats import Repeats, cells_of
 from wce_lightning.data.studies.study import Pending, Study, StudyFrame
+from wce_lightning.processor import cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,13 +30,6 @@ class Prepared(NamedTuple):
     view: Pixels  # the field of view at full size
     box: Box  # of that, in the camera's picture
     pixels: Pixels  # the network's input
-
-
-def cores() -> int:
-    """Return the number of cores that this process may use."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(allowed, int(limit))) if limit.isdecimal() else allowed
 
 
 def distinct_batches(

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from wce_lightning.errors import InputError, WCEError
+from wce_lightning.processor import cores
 from wce_lightning.storage.scan_folder import ScanFolder
 from wce_lightning.studies.scanning import Scan, Scanner
-from wce_lightning.studies.scoring.reading import cores
 
 # For each study in turn, the scan of each of its cameras or the refusal that stopped it.
 Outcomes = Generator[list[Scan | InputError], None, None]
