@@ -8,6 +8,7 @@ import torch
 from tests.benchmarks.measure import at_least
 from tests.helpers import configs, wce
 from wce_lightning.data.phantom import write_phantom
+from wce_lightning.inference.backends.precision import fast_half
 from wce_lightning.training.hardware import device_type
 from wce_lightning.training.tasks import Task
 
@@ -45,4 +46,5 @@ def test_fit_against_its_bare_step(tmp_path, monkeypatch, name, steps):
     settings += ["--data.batch_size", 4] if (name, DEVICE) == ("dscl", "cpu") else []  # 32 fit in no laptop
     wce("fit", *configs(name), *settings, "--out", tmp_path / "run")
     share = sum(bare[1:]) / sum(fitting[1:])
-    at_least(f"wce fit with {name}.yaml on {DEVICE}", share, 0.9 if DEVICE == "cpu" else 0.8)
+    cpu_bound = 0.85 if fast_half("cpu") else 0.9  # bf16 shortens the step, and not the augmenting before it
+    at_least(f"wce fit with {name}.yaml on {DEVICE}", share, cpu_bound if DEVICE == "cpu" else 0.8)

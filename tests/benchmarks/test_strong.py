@@ -4,11 +4,14 @@ The scans need a trained run of that recipe, named by WCE_RUN. Their frames are 
 """
 
 import ctypes
+import io
 import os
 import shutil
+import subprocess
+import tarfile
 import time
 from collections import deque
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,15 +25,14 @@ import wce_lightning
 from results.hospital.measure import FOREIGN_BODY, NORMAL, kvasir
 from tests.benchmarks.measure import alone, at_least, at_most, memory_gb, peak_gb, seconds
 from tests.benchmarks.test_step import DEVICE, shipped
-from tests.helpers import picture, read_csv, save
+from tests.helpers import finish, picture, read_csv, read_json, save, start
 from wce_lightning.data.studies.opening import open_study
-from wce_lightning.inference.backends import pytorch
 from wce_lightning.inference.backends.precision import fast_half
-from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.studies import scanning
 
 RUNS, LENGTH = 40, 4  # of neighbouring frames, for normal frames and again for lesions
+EIGHT_VIEWS = "d747010"  # the release that the speed is compared with
 
 
 class Timed(NamedTuple):
@@ -39,7 +41,7 @@ class Timed(NamedTuple):
     rest: float  # seconds that do not grow with a long study: loading, at most 300 heatmaps, and the page
 
 
-def timed(model, study, out, **flags):
+def timed(model, study, out):
     score_study, passes = scanning.score_study, []
 
     def watched(*args):
@@ -50,7 +52,7 @@ def timed(model, study, out, **flags):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scanning, "score_study", watched)
-        whole = seconds(lambda: wce_lightning.scan(model, study, out=out, **flags))
+        whole = seconds(lambda: wce_lightning.scan(model, study, out=out))
     frames = read_csv(out / study.name / "frames.csv")
     return Timed(frames, passes[0] / (~frames["repeat"]).sum(), whole - passes[0])
 
@@ -88,16 +90,32 @@ def default(run, study, tmp_path_factory):
     return scan
 
 
-def test_a_scan_against_eight_views_in_fp32(run, study, default, tmp_path, monkeypatch):
-    """The same weights, with each quarter turn and its mirror image, 16 frames at a time."""
-    model = load_model(run)
-    model.network.architecture = replace(model.network.architecture, rotations=4, mirrors=True)
-    model.save(tmp_path / "eight.ckpt")
-    for file in sorted(study.iterdir())[::10]:
-        save(tmp_path / "few" / file.name).write_bytes(file.read_bytes())
-    monkeypatch.setattr(pytorch, "fitting_batch", lambda *_: 16)
-    eight = timed(tmp_path / "eight.ckpt", tmp_path / "few", tmp_path / "scans", precision="full", threshold=0.9999)
-    at_least("A scan, against eight views in fp32", eight.a_frame / default.a_frame, 12 if fast_half(DEVICE) else 4)
+@pytest.fixture
+def earlier_wce(tmp_path):
+    """Runs a command of the release whose strong.yaml took eight views in fp32."""
+    archive = subprocess.run(["git", "archive", EIGHT_VIEWS], cwd=Path(__file__).parents[2], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"This copy's history lacks {EIGHT_VIEWS}")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(release := tmp_path / "release", filter="data")
+    return lambda *args: finish(start(*args, cwd=release))
+
+
+def test_a_scan_against_the_release_with_eight_views(earlier_wce, frames, study, default, tmp_path):
+    """Its model is barely trained, which does not change its speed. Two lengths part a frame's time from start-up."""
+    brief = ["--model.pretrained", "false", "--trainer.max_epochs", 1, "--trainer.limit_train_batches", 1]
+    recipe = ["--config", "experiments/strong.yaml", "--model.gallery_per_class", 1]
+    earlier_wce("fit", *recipe, *brief, "--data.root", frames, "--out", tmp_path / "run")
+    assert read_json(tmp_path / "run" / "run.json")["versions"]["wce-lightning"] == "0.2.0"
+    took = {}
+    for count in (16, 80):
+        for file in sorted(study.iterdir(), key=lambda file: int(file.stem))[::LENGTH][:count]:
+            save(tmp_path / str(count) / file.name).write_bytes(file.read_bytes())
+        scan = partial(earlier_wce, "scan", tmp_path / "run", tmp_path / str(count), "--out", tmp_path / "scans")
+        took[count] = seconds(scan)
+    a_frame = (took[80] - took[16]) / (80 - 16)
+    print(f"\nAt {EIGHT_VIEWS}: {1000 * a_frame:.0f} ms a frame", end="")
+    at_least("A scan, against that release's", a_frame / default.a_frame, 20 if fast_half(DEVICE) else 6)
 
 
 def test_a_scan_decides_as_in_fp32(run, study, default):
@@ -111,13 +129,16 @@ def test_a_scan_decides_as_in_fp32(run, study, default):
 
 
 @pytest.mark.skipif(DEVICE != "cpu", reason="A GPU waits for so short a study's frames")
-def test_a_scan_against_decoding_and_the_model(run, study, default):
+def test_a_scan_against_decoding_and_the_model(run, study, tmp_path):
+    """The scan and its parts take turns, so that a busy moment slows both."""
     predictor = Predictor.load(run)
-    batch = np.stack([predictor.preprocessing.load(study / f"{number}.jpg") for number in range(64)])
+    batch = np.stack([predictor.preprocessing.load(file) for file in study.iterdir()])
     predictor.run(batch[: predictor.batch])
-    model = seconds(lambda: predictor.run(batch)) / len(batch)
-    decoding = seconds(lambda: deque(open_study(study), 0)) / len(default.frames)
-    at_least("A scan's share of the speed of decoding and the model", (decoding + model) / default.a_frame, 0.85)
+    shares = []
+    for turn in range(3):
+        parts = seconds(lambda: deque(open_study(study), 0)) + seconds(lambda: predictor.run(batch))
+        shares.append(parts / len(batch) / timed(run, study, tmp_path / str(turn)).a_frame)
+    at_least("A scan's share of the speed of decoding and the model", np.median(shares), 0.85)
 
 
 def gb_taken(action):

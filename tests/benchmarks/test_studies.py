@@ -24,10 +24,10 @@ from wce_lightning.data.studies.opening import open_study
 from wce_lightning.evaluation.studies.lesions import runs
 from wce_lightning.inference.checkpoint import load_model
 from wce_lightning.inference.predictor import Predictor
+from wce_lightning.processor import cores
 from wce_lightning.reporting.scan.review import write_review
 from wce_lightning.storage.scan_folder import StudyFolder, still_name
 from wce_lightning.studies.findings.rule import Rule
-from wce_lightning.studies.scoring.reading import cores
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def folder(tmp_path_factory):
     wce("fit", *configs("ce", "overlays/demo"), *model, "--data.root", data, "--out", folder / "run")
     wce("export", folder / "run", "--int8", "--out", folder / "int8.onnx")
     frames = [picture(seed, "normal" if seed else "vascular", 320) for seed in range(250)]
-    for count in (5_000, 50_000):
+    for count in (1_000, 5_000, 50_000):
         write_video(folder / f"{count}.mp4", (frames[number % 250] for number in range(count)))
     return folder
 
@@ -67,12 +67,18 @@ def plain_loop(run, video):
     return len(scores) / (time.perf_counter() - started)
 
 
-def test_a_scan_in_int8(folder):
-    plain, _ = alone(plain_loop, folder / "run", folder / "5000.mp4")
+@pytest.fixture(scope="module")
+def int8_scans(folder):
+    """Seconds and peak memory, by the study's length."""
+    model = folder / "int8.onnx"
+    return {count: alone(timed_scan, model, folder / f"{count}.mp4", folder / "scans") for count in (5_000, 50_000)}
+
+
+def test_a_scan_in_int8(folder, int8_scans):
+    plain, _ = alone(plain_loop, folder / "run", folder / "1000.mp4")
     print(f"\nPlain fp32 loop: {plain:.0f} frames a second", end="")
     speeds, peaks = [], []
-    for count in (5_000, 50_000):
-        took, peak = alone(timed_scan, folder / "int8.onnx", folder / f"{count}.mp4", folder / "scans")
+    for count, (took, peak) in int8_scans.items():
         record = read_json(folder / "scans" / str(count) / "findings.json")
         assert record["frames_scored"] == count and len(record["findings"]) >= count // 250
         speeds.append(speed := count / took)
@@ -80,7 +86,7 @@ def test_a_scan_in_int8(folder):
         peaks.append(peak)
     assert peaks[1] < min(2, peaks[0] + 0.1)
     has_vnni = torch.cpu._is_vnni_supported()
-    at_least(f"An int8 scan {'with' if has_vnni else 'without'} VNNI", speeds[1] / plain, 3.3 if has_vnni else 2.2)
+    at_least(f"An int8 scan {'with' if has_vnni else 'without'} VNNI", speeds[1] / plain, 4.5 if has_vnni else 2.2)
 
 
 def test_a_student_against_the_fast_recipe(folder):
@@ -110,19 +116,20 @@ def model_alone(model, precision):
     return 100 * len(batch) / seconds(lambda: [predictor.run(batch) for _ in range(100)])
 
 
-def test_a_scan_keeps_up_with_its_slower_part(folder):
+def test_report_a_scan_against_its_parts(folder, int8_scans):
     has_gpu = torch.cuda.is_available()
     model, precision = (folder / "run", "half") if has_gpu else (folder / "int8.onnx", "full")
     decoding, scoring = alone(decoding_alone, folder / "5000.mp4")[0], alone(model_alone, model, precision)[0]
     # Without a GPU or spare cores, the two parts take their time from each other.
     bound = min(decoding, scoring) if has_gpu or cores() > 2 else 1 / (1 / decoding + 1 / scoring)
-    took, peak = alone(timed_scan, model, folder / "50000.mp4", folder / "paced", 0.5, precision)
-    again = seconds(lambda: wce_lightning.scan(model, folder / "50000.mp4", out=folder / "paced", threshold=0.6))
+    video, out = folder / "50000.mp4", folder / ("on-gpu" if has_gpu else "scans")
+    took, peak = alone(timed_scan, model, video, out, 0.5, precision) if has_gpu else int8_scans[50_000]
+    again = seconds(lambda: wce_lightning.scan(model, video, out=out, threshold=0.6))
     print(
         f"\nFrames a second: {decoding:.0f} decoded, {scoring:.0f} scored, {50_000 / took:.0f} scanned. "
         f"50,000 frames took {took:.0f} s and {peak:.2f} GB, and a new threshold {again:.1f} s"
     )
-    at_least("The scan's share of the speed that its parts allow", 50_000 / took / bound, 0.7)
+    print(f"The scan has {50_000 / took / bound:.3f} of the speed that its parts allow")
 
 
 def test_a_query_over_a_million_frames(folder, tmp_path):

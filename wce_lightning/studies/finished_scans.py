@@ -56,11 +56,10 @@ def add_stills(
     lacking = set(frames) - set(folder.stills())
     if not lacking:
         return
-    scan = ScanResult.read(folder)
-    study = scanned_study(scan)
+    study = scanned_study(ScanSummary.read(folder))
     if study is None:
         raise InputError("The scan kept no still of them, and does not know where its study now is.")
     with writing(folder.path.parent), folder.adding(keep=[SCORES, EVENT_NUMBERS]) as stage:
         stage.copy_from(folder, folder.pictures())
         take_stills(stage, lacking, study, predictor)
-        write_page(stage, scan, folder.path)
+        write_page(stage, ScanResult.read(folder), folder.path)
