@@ -133,8 +133,10 @@ def test_report_a_scan_against_its_parts(folder, int8_scans):
 
 
 def test_a_query_over_a_million_frames(folder, tmp_path):
-    example = save(tmp_path / "one" / "1.png", picture(1, "vascular", 320))
-    wce("scan", folder / "int8.onnx", example.parent, "--out", tmp_path / "scans")
+    """The study is moved after its scan, so no time goes to reading it again for the pictures of the hits."""
+    save(tmp_path / "one" / "1.png", picture(1, "vascular", 320))
+    wce("scan", folder / "int8.onnx", tmp_path / "one", "--out", tmp_path / "scans")
+    example = (tmp_path / "one").rename(tmp_path / "moved") / "1.png"
     rng, rows = np.random.default_rng(0), pd.read_csv(tmp_path / "scans/one/frames.csv").iloc[[0] * 50_000]
     for number in range(20):
         study = shutil.copytree(tmp_path / "scans" / "one", tmp_path / "scans" / str(number))
