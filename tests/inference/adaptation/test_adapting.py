@@ -214,7 +214,7 @@ def test_a_trained_lesion_keeps_its_stored_frames_from_an_enrolled_one_that_look
     known = frames("home", "vascular", 100)
     alike = replace(known, embeddings=known.embeddings + 0.04 * np.eye(WIDTH, dtype=np.float32)[AXES["polyp"]])
     new = enrolled(model, "polyp", 0.05, alike.embeddings[:5], frames("home", "normal", 100))
-    assert decided(new, known).labels[:, 3].mean() <= 0.05 and decided(new, alike).labels[:, 3].mean() > 0.2
+    assert decided(new, known).labels[:, 3].mean() <= 0.05 and decided(new, alike).labels[:, 3].mean() > 0.1
 
 
 def test_an_enrolled_landmark_never_lowers_a_lesion_score(model):

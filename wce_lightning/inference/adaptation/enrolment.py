@@ -115,46 +115,55 @@ def fit_enrolled(model: TrainedModel, background: Background, false_alarms: floa
     if not len(numbers):
         return None
     means = np.stack([embeddings[labels == number].mean(0) for number in numbers])
-    counter_examples = embeddings[is_usual]
+    # The trained lesions' examples, moved from the training frames' camera to that of the background.
+    lesions = {trained.classes.index(name): background.mean + steps for name, steps in lesion_steps(trained).items()}
+    rival_means = np.reshape([examples.mean(0) for examples in lesions.values()], (-1, means.shape[1]))
 
+    def fitted(unlike_enrolled: np.ndarray, unlike_rivals: np.ndarray) -> Enrolled:
+        return Enrolled(
+            detectors=background.detectors(means - background.mean, unlike_enrolled),
+            classes=numbers,
+            thresholds=_thresholds(means, background, unlike_enrolled, false_alarms),
+            rivals=background.detectors(rival_means - background.mean, unlike_rivals),
+            rival_classes=np.array(list(lesions), int),
+            false_alarms=false_alarms,
+        )
+
+    normal = embeddings[is_usual]
+    enrolled = fitted(normal, normal)
+    if (_rival_factors(enrolled, lesions) == 1).all():
+        return enrolled
+    # Against usual frames alone, a new class looks like a trained lesion. So each side also learns to ignore the other,
+    # and what they still share goes to the trained one.
+    others = [examples for number, examples in lesions.items() if number not in numbers]
+    enrolled = fitted(np.concatenate([normal, *others]), embeddings[is_usual | ~np.isin(labels, list(lesions))])
+    factors, rivals = _rival_factors(enrolled, lesions), enrolled.rivals
+    return replace(enrolled, rivals=Detectors(factors[:, None] * rivals.weights, factors * rivals.offsets))
+
+
+def _thresholds(means: np.ndarray, background: Background, unlike: np.ndarray, false_alarms: float) -> np.ndarray:
+    """Return the score that `false_alarms` of the usual frames reach, under detectors that were fitted without them."""
     groups = background.studies
     if len(np.unique(groups)) < _FEWEST_STUDIES:
         groups = np.arange(len(background)) * _RUNS // len(background)
-    held_out = np.zeros((len(background), len(numbers)))
+    held_out = np.zeros((len(background), len(means)))
     for left_out in folds_of(groups):
         is_out = np.isin(groups, left_out)
         rest = background[~is_out] if not is_out.all() else background
-        held_out[is_out] = rest.detectors(means - rest.mean, counter_examples)(background.embeddings[is_out])
-
-    steps = lesion_steps(trained)
-    directions = np.array([*(means - background.mean), *(one.mean(0) for one in steps.values())])
-    detectors = background.detectors(directions, counter_examples)
-    enrolled = Enrolled(
-        detectors=detectors[: len(numbers)],
-        classes=numbers,
-        thresholds=np.array([passed_by(false_alarms, scores, background.shares) for scores in held_out.T]),
-        rivals=detectors[len(numbers) :],
-        rival_classes=np.array([trained.classes.index(name) for name in steps], int),
-        false_alarms=false_alarms,
-    )
-    return _with_firm_rivals(enrolled, [background.mean + one for one in steps.values()])
+        held_out[is_out] = rest.detectors(means - rest.mean, unlike)(background.embeddings[is_out])
+    return np.array([passed_by(false_alarms, scores, background.shares) for scores in held_out.T])
 
 
-def _with_firm_rivals(enrolled: Enrolled, examples: list[np.ndarray]) -> Enrolled:
-    """Scale up each rival until the enrolled classes take no more of its `examples` than of the usual frames.
-
-    A new class that looks like a stronger form of a trained lesion would otherwise outscore it on its own frames.
-    """
-    factors = np.ones(len(examples), np.float32)
-    for rival, embeddings in enumerate(examples):
-        scores, of_rivals = enrolled.detectors(embeddings), enrolled.rivals(embeddings)
-        is_other_class = enrolled.classes != enrolled.rival_classes[rival]
-        wins = is_other_class & (scores > np.maximum(enrolled.thresholds, of_rivals.max(1, keepdims=True)))
-        own = of_rivals[:, [rival]]
+def _rival_factors(enrolled: Enrolled, lesions: Mapping[int, np.ndarray]) -> np.ndarray:
+    """Return the factor on each rival's score with which it loses no more than `false_alarms` of its examples."""
+    factors = np.ones(len(lesions), np.float32)
+    for rival, (number, examples) in enumerate(lesions.items()):
+        scores, of_rivals = enrolled.detectors(examples), enrolled.rivals(examples)
+        to_beat = np.maximum(enrolled.thresholds, of_rivals.max(1, keepdims=True))
+        wins, own = (scores > to_beat) & (enrolled.classes != number), of_rivals[:, [rival]]
         needed = np.divide(scores, own, out=np.ones_like(scores), where=wins & (own > 0)).max(1)
         factors[rival] = np.quantile(needed, 1 - enrolled.false_alarms)
-    rivals = Detectors(factors[:, None] * enrolled.rivals.weights, factors * enrolled.rivals.offsets)
-    return replace(enrolled, rivals=rivals)
+    return factors
 
 
 def _with_new_classes(known: Classes, labels: list[str], roles: Mapping[str, str]) -> Classes:
@@ -172,16 +181,17 @@ def _background(model: TrainedModel, adaptation: Adaptation, is_strange: bool) -
         return adaptation.background, f"the frames of your {studies}"
     embeddings, labels = _enrolled_examples(model)
     normal = embeddings[_of_usual_class(model, labels)]
-    if len(normal) >= _FEWEST_NORMAL:
-        return Background(normal, np.zeros(len(normal), int)), f"your {len(normal):,} normal examples"
-    if is_strange:
+    parts = {f"your {len(normal):,} normal examples": normal} if len(normal) >= _FEWEST_NORMAL else {}
+    if not is_strange:  # the normal examples may be one patient's, and these show how patients differ
+        stored = usual_examples(model.as_trained())
+        parts[f"the model's {len(stored):,} stored training frames from its own camera"] = stored
+    if not parts:
         raise InputError(
             "Most of these examples are unlike the training frames, so the model could learn their camera in place of "
             f"their class. Add --studies with videos or scans from that hospital, or {_FEWEST_NORMAL} normal examples."
         )
-    usual = usual_examples(model.as_trained())
-    words = f"the model's {len(usual):,} stored training frames, which are from its own camera,"
-    return Background(usual, np.zeros(len(usual), int)), words
+    sizes = [len(part) for part in parts.values()]
+    return Background(np.concatenate([*parts.values()]), np.repeat(range(len(parts)), sizes)), " and ".join(parts)
 
 
 def _enrolled_examples(model: TrainedModel) -> tuple[np.ndarray, np.ndarray]:
