@@ -74,6 +74,18 @@ def test_rejections_alone_are_labels_and_a_copy_of_a_study_counts_once(studies, 
     assert "between 0 and 1" in refused(*args, "--overwrite", "--specificity", 90)
 
 
+def test_a_study_that_the_model_was_adapted_to_is_scanned_but_not_scored(studies, tmp_path):
+    wce("adapt", STORED / "run", *studies, "--out", tmp_path / "adapted.ckpt")
+    other = shutil.copytree(studies[1], tmp_path / "other")
+    pd.DataFrame({"video": ["exam0", "other"], "frame": LESION, "label": "vascular"}).to_csv(tmp_path / "labels.csv")
+    scan = ["scan", tmp_path / "adapted.ckpt", studies[0], other, "--labels", tmp_path / "labels.csv"]
+    assert "exam0 is not scored" in wce(*scan, "--out", tmp_path / "scans")
+    assert [file.parent.name for file in tmp_path.glob("scans/*/scores.json")] == ["other"]
+    assert (tmp_path / "scans" / "exam0" / "review.html").exists()
+    wce(*scan, "--out", tmp_path / "scans", "--new_patients")
+    assert len(list(tmp_path.glob("scans/*/scores.json"))) == 2
+
+
 def test_a_review_s_lesions_give_no_sensitivity_and_those_of_a_full_reading_do(studies, tmp_path):
     scans, out = tmp_path / "scans", tmp_path / "adapted.ckpt"
     wce("scan", STORED / "run", *studies, "--out", scans)

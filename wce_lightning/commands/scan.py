@@ -27,6 +27,10 @@ from wce_lightning.studies.scoring.workers import scan_at_once, scan_in_turn
 from wce_lightning.studies.summary import print_scan
 
 _SMALLEST_BOX = 16
+_MET = (
+    "is not scored, since the model was trained, validated or adapted on a study of that name. "
+    "If this is another person's, add --new_patients."
+)
 
 
 def scan(
@@ -42,6 +46,7 @@ def scan(
     box: Sequence[int] | None = None,
     labels: PathLike | None = None,
     numbering: Numbering | None = None,
+    new_patients: bool = False,
     device: str = "auto",
     precision: Precision = "auto",
     jobs: int | None = None,
@@ -63,6 +68,7 @@ def scan(
             second camera. By default, it is found in each study.
         labels: A table of frame and label, and of video for several studies, or Galar's labels, to score against.
         numbering: Whether those frames are positions from 0, or the numbers in the files' names.
+        new_patients: Also score studies that are named like a patient or video that the model has met.
         device: auto, cpu, cuda, cuda:N or mps. Several, as in cuda:0,cuda:1, share the studies.
         precision: auto is half where that is faster and `wce fit` found that the decisions hold. full is fp32.
         jobs: Studies to scan at once, each in its own process. By default, one for each device.
@@ -105,8 +111,11 @@ def scan(
                     failures += _failures(path, outcomes)
                     if len(cameras) < len(outcomes):
                         continue
+                    is_met = not new_patients and scanner.predictor.has_met(study_name(path))
+                    if labels and is_met:
+                        note(f"{study_name(path)} {_MET}")
                     try:
-                        if labels:
+                        if labels and not is_met:
                             scores |= score_cameras(path, [camera.folder for camera in cameras], truths, numbering)
                         else:
                             count_as_galar_does(path, cameras[0].folder)

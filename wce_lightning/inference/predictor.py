@@ -143,6 +143,10 @@ class Predictor:
         """The fingerprint that the model had before it was adapted or enrolled."""
         return self.fingerprint
 
+    def has_met(self, recording: str) -> bool:
+        """Tell whether a patient or video of this name trained, validated or adapted the model. An export cannot."""
+        return False
+
     def adapted(self, embeddings: np.ndarray, unadapted: np.ndarray) -> np.ndarray:
         """Return what `run` would give as probabilities, from the outputs of the model with `trained_fingerprint`."""
         return unadapted

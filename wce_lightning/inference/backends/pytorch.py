@@ -19,6 +19,7 @@ from wce_lightning.inference.heatmaps.drawing import from_evidence
 from wce_lightning.inference.predictor import Outputs, Precision, Predictor
 from wce_lightning.inference.recogniser import Recogniser, require_finite
 from wce_lightning.inference.trained_model import TrainedModel
+from wce_lightning.storage.private import recording_pseudonym
 
 T = TypeVar("T")
 _BLOCK = 4096  # stored frames at a time
@@ -107,6 +108,11 @@ class TorchPredictor(Predictor):
         if self._recogniser.head is None:
             return self.fingerprint
         return TorchPredictor(self.model.as_trained(), str(self.device)).fingerprint
+
+    def has_met(self, recording: str) -> bool:
+        """Tell whether a patient or video of this name trained, validated or adapted the model."""
+        origin = self.model.origin
+        return recording_pseudonym(recording) in (*origin.trained_recordings, *origin.validated_recordings)
 
     @torch.inference_mode()
     def adapted(self, embeddings: np.ndarray, unadapted: np.ndarray) -> np.ndarray:
