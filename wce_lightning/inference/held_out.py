@@ -217,7 +217,7 @@ def _other(
     origin = model.origin
     data = _in_the_models_names(model, read_table(root, columns), label_map)
     frames = _identified(data, origin)
-    recordings = {*origin.trained_recordings, *origin.validated_recordings}
+    recordings = origin.known_recordings
     compared = not new_patients and recordings and recordings_of(frames)
     checked = (
         "Frames and patients that it has met are left out."

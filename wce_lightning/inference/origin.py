@@ -89,6 +89,11 @@ class Origin:
         """The digests of all frames that the model trained or validated on, or was shown as examples."""
         return np.concatenate([self.seen, self.validated, np.array(self.enrolled, np.int64)])
 
+    @property
+    def known_recordings(self) -> set[str]:
+        """The pseudonyms of all patients and videos that the model was trained, validated or adapted on."""
+        return {*self.trained_recordings, *self.validated_recordings}
+
     def leaked_frames(self, earlier: "Origin", tested: np.ndarray) -> int:
         """Count the test frames, given as digests, that the weights of `earlier` were trained on.
 

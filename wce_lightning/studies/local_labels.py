@@ -16,7 +16,7 @@ from wce_lightning.inference.adaptation.enrolment import read_examples
 from wce_lightning.inference.adaptation.local_frames import Labelled, LocalFrames
 from wce_lightning.inference.predictor import Predictor
 from wce_lightning.names import folded
-from wce_lightning.storage.scan_folder import FINDINGS, StudyFolder
+from wce_lightning.storage.scan_folder import StudyFolder
 from wce_lightning.studies.ground_truth.labels import read_labels
 from wce_lightning.studies.ground_truth.numbering import Numbering, place_labels
 from wce_lightning.studies.local_studies import LocalStudy
@@ -50,7 +50,9 @@ def _by_file(path: Path, studies: Sequence[LocalStudy], predictor: Predictor) ->
     rows = _thinned(rows, ["study", "label"])
     frames = LocalFrames.of(predictor.run_files(rows["file"].tolist()), rows["study"].to_numpy(object))
     frames = replace(frames, numbers=rows["frame"].to_numpy())
-    is_still = [StudyFolder(Path(file).parent.parent).has(FINDINGS) for file in rows["file"]]
+    homes = [Path(file).parent.parent for file in rows["file"]]
+    scans = {home for home in set(homes) if StudyFolder(home).is_scan()}
+    is_still = [home in scans for home in homes]
     return Labelled.of(frames, rows["label"], predictor.classes, table.roles, digests, from_review=is_still)
 
 

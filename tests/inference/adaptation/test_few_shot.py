@@ -57,7 +57,7 @@ def test_five_examples_teach_a_class_and_leave_the_model_alone(runs, frames, tmp
     wce("enroll", runs(name), polyps(tmp_path / "new" / "=polyp", range(5)).parent, "--out", tmp_path / "new.ckpt")
     wce("predict", tmp_path / "new.ckpt", polyps(tmp_path / "more", range(5, 25)), "--out", tmp_path / "p.csv")
     rows = read_csv(tmp_path / "p.csv")
-    assert (rows["predicted"] == "'=polyp").mean() >= 0.5 and rows["nearest"].str.startswith("'=polyp/").any()
+    assert (rows["predicted"] == "'=polyp").mean() >= 0.6 and rows["nearest"].str.startswith("'=polyp/").any()
     wce("test", tmp_path / "new.ckpt")
     tested = read_csv(tmp_path / "new-test" / "predictions.csv")
     recall = (tested["predicted"] == tested["label"]).groupby(tested["label"]).mean()

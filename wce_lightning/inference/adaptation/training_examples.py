@@ -21,7 +21,7 @@ def lesion_directions(model: TrainedModel) -> dict[str, np.ndarray]:
 
 
 def lesion_steps(model: TrainedModel) -> dict[str, np.ndarray]:
-    """Return, for each lesion class, the step from that mean to each of its examples."""
+    """Return, for each lesion class, the step from the mean of the usual examples to each of its own."""
     embeddings, labels = _examples(model)
     centre = usual_examples(model).mean(0)
     lesions = [number for number in np.unique(labels) if model.classes.roles[number] == "lesion"]

@@ -111,8 +111,7 @@ class TorchPredictor(Predictor):
 
     def has_met(self, recording: str) -> bool:
         """Tell whether a patient or video of this name trained, validated or adapted the model."""
-        origin = self.model.origin
-        return recording_pseudonym(recording) in (*origin.trained_recordings, *origin.validated_recordings)
+        return recording_pseudonym(recording) in self.model.origin.known_recordings
 
     @torch.inference_mode()
     def adapted(self, embeddings: np.ndarray, unadapted: np.ndarray) -> np.ndarray:
