@@ -53,6 +53,17 @@ def test_what_cannot_be_tested_gets_no_winner(tmp_path, groups, paths, said):
     assert said in printed and "better than a in accuracy" not in printed
 
 
+def test_a_comparison_says_what_chose_each_threshold(tmp_path):
+    run(tmp_path / "folds", LABELS)
+    made = predictions(["normal", "ulcer"], [[0.9, 0.1], [0.2, 0.8]] * 4, ["normal", "ulcer"] * 4)
+    for name in "ab":
+        pooled(tmp_path / name, made)
+    alike = wce("compare", tmp_path / "a", tmp_path / "b", "--out", tmp_path / "alike")
+    assert "Lesion or normal. A frame is flagged from a lesion score of 0.5.\n" in alike and "pooled" not in alike
+    mixed = wce("compare", tmp_path / "a", tmp_path / "b", tmp_path / "folds", "--out", tmp_path / "mixed")
+    assert "a, b: A frame is flagged from a lesion score of 0.5. folds: Each fold's threshold" in mixed
+
+
 def test_a_mixed_result_names_both_sides_and_rounding_crosses_no_line():
     tests = {
         "accuracy": {"before": 0.8, "after": 0.9, "difference": 0.1, "p": 0.0498},

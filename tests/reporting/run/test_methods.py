@@ -1,20 +1,24 @@
 """The text for a manuscript, against what a run's checkpoint and files show that it did."""
 
 import re
+from dataclasses import replace
 
 import pytest
 import torch
 import yaml
 
 from tests.helpers import read_csv
-from tests.made_predictions import pooled, predictions
+from tests.made_predictions import MADE_UP, pooled, predictions
+from wce_lightning.evaluation.frames.pooling import pool_folds
 from wce_lightning.evaluation.frames.results import pool_seeds, read_results
+from wce_lightning.evaluation.frames.scores import Scores
 from wce_lightning.inference.checkpoint import load_model, read_checkpoint
 from wce_lightning.recipes import EXPERIMENTS
 from wce_lightning.reporting.run.methods.data import data_text
 from wce_lightning.reporting.run.methods.evaluation import evaluation_text, results_text
 from wce_lightning.reporting.run.methods.training import training_texts
 from wce_lightning.reporting.run.recipes import read_recipes
+from wce_lightning.reporting.run.score_tables import summary_text
 from wce_lightning.runs.report import task_description
 from wce_lightning.training.tasks import CrossEntropy
 
@@ -77,6 +81,20 @@ def test_the_data_is_counted_as_in_the_split(runs):
     assert f"{len(split)} labelled frames from {split['group'].nunique()} patients" in text
     assert f"{sizes['train']} frames for training and {sizes['val']} for validation" in text
     assert f"The test set was {sizes['test']} frames" in text
+
+
+@pytest.mark.parametrize("folds", [1, 2])
+def test_one_test_set_is_not_called_a_cross_validation(folds):
+    made = predictions(["normal", "ulcer"], [[0.9, 0.1], [0.2, 0.8]] * 4, ["normal", "ulcer"] * 4)
+    leaking = replace(MADE_UP, leaks=True, verdict="It leaks.")
+    parts = {
+        fold: Scores(replace(made, frames=made.frames.assign(fold=str(fold))), leaking) for fold in range(1, folds + 1)
+    }
+    scores = pool_folds(parts, [])
+    text = data_text(scores, []) + summary_text(scores)
+    assert "It leaks." in text and ("The test set was 8 frames" in text) == (folds == 1)
+    for words in ("cross-validated", "Pooled", "Over folds", "folds leak"):
+        assert (words in text) == (folds > 1)
 
 
 class Changed(CrossEntropy):

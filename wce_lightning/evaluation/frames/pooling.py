@@ -45,7 +45,7 @@ def pool_folds(folds: Mapping[int, Scores], missing: Sequence[int]) -> Scores:
     each = [scores.provenance for scores in folds.values()]
     leaking = [fold for fold, scores in folds.items() if scores.provenance.leaks]
     verdict = each[0].verdict
-    if leaking:
+    if leaking and len(folds) > 1:
         verdict = (
             f"{len(leaking)} of {len(folds)} folds leak. Fold {leaking[0]}: {folds[leaking[0]].provenance.verdict}"
         )

@@ -44,6 +44,11 @@ class Repeats:
     missing: list[int]
     spread: Mapping[str, Mapping[str, Any]]  # the `mean`, `deviation` and `values` of each headline score
 
+    @property
+    def planned(self) -> int:
+        """How many there are when all are finished."""
+        return len(self.finished) + len(self.missing)
+
 
 @dataclass(frozen=True)
 class Scores:

@@ -24,6 +24,7 @@ from wce_lightning.reporting.run.score_tables import (
     by_recording_text,
     shot_table,
     source_table,
+    threshold_text,
 )
 from wce_lightning.reporting.tables import Table, interval, number, spread
 from wce_lightning.storage.files import read_json, write_csv, write_text
@@ -118,11 +119,15 @@ def _tables(runs: Mapping[str, Results], pairs: Sequence[Pair], classes: Sequenc
     if by_source := _by_source(runs):
         tables.append(by_source)
     tables.append(_by_class(runs, classes))
-    if quoted or any(len(run.predictions.folds) > 1 for run in results):
+    if quoted or _has_folds(runs):
         tables.append(_over_folds(runs, quoted))
     if shots := {name: read_json(file) for name, run in runs.items() if (file := run.folder / "fewshot.json").exists()}:
         tables.append(shot_table(shots))
     return tables
+
+
+def _has_folds(runs: Mapping[str, Results]) -> bool:
+    return any(len(run.predictions.folds) > 1 for run in runs.values())
 
 
 def _has_seeds(run: Results) -> bool:
@@ -150,8 +155,20 @@ def _lesions(runs: Mapping[str, Results]) -> Table:
         intervals = run.metrics["intervals"]
         ends = (intervals["operating_point"] or {}) | {"lesion_auroc": intervals["lesion_auroc"]}
         rows.append([name, *_lesion_cells(run, ends)])
-    caption = "Lesion or normal, pooled over folds, with each run's threshold chosen on other frames than these."
+    caption = f"Lesion or normal{', pooled over folds' if _has_folds(runs) else ''}. {_thresholds(runs)}"
     return Table(caption, ["Run", *LESION_HEADER], rows)
+
+
+def _thresholds(runs: Mapping[str, Results]) -> str:
+    """Say which frames each run flags. Runs with the same rule share a sentence."""
+    by_rule: dict[str, list[str]] = {}
+    for name, run in runs.items():
+        if rule := threshold_text(run.metrics["operating_point"]):
+            by_rule.setdefault(rule, []).append(name)
+    rules = [f"{first_few(names, 20)}: {rule}" if len(by_rule) > 1 else rule for rule, names in by_rule.items()]
+    if any(_has_seeds(run) for run in runs.values()):
+        rules.append("Those are the first seed's thresholds.")
+    return " ".join(rules)
 
 
 def _lesions_by_recording(runs: Mapping[str, Results]) -> Table:
@@ -190,7 +207,7 @@ def _scores(runs: Mapping[str, Results]) -> Table:
         value, *others = (_pooled(run, key) for key in scores)
         ends = _interval(run, run.metrics["intervals"][first])
         rows.append([name, value, ends, *others, number(run.metrics["ms_per_frame"], ".2f")])
-    caption = "The scores of each run's test frames, with all its folds pooled."
+    caption = f"The scores of each run's test frames{', with all its folds pooled' if _has_folds(runs) else ''}."
     if any(_has_seeds(run) for run in runs.values()):
         caption += " Mean ± deviation is over seeds."
     title, *titles = (score.title for score in scores.values())

@@ -243,14 +243,16 @@ def _range(thresholds: Sequence[float]) -> str:
 
 
 def _with_spreads(caption: str, first_header: str, rows: Sequence[_Row], scores: Scores) -> Table:
-    spreads = {}
-    if scores.folds:  # a fold's own sensitivity is at another threshold than the pooled one
+    spreads, value = {}, "Value"
+    if scores.folds and len(scores.folds.finished) > 1:
+        value = "Pooled"
+        # A fold's own sensitivity is at another threshold than the pooled one.
         at_threshold = ("lesion_sensitivity", "lesion_specificity")
         over_folds = scores.folds.spread.items()
         spreads["Over folds"] = {key: one for key, one in over_folds if not key.startswith(at_threshold)}
     if scores.seeds:
+        value = f"Seed {scores.seeds.finished[0]}"
         spreads["Over seeds"] = dict(scores.seeds.spread)
-    value = f"Seed {scores.seeds.finished[0]}" if scores.seeds else "Pooled" if scores.folds else "Value"
     spreads = {title: over for title, over in spreads.items() if any(row.key in over for row in rows)}
     cells = [
         [row.title, number(row.value), row.interval]

@@ -15,7 +15,7 @@ _ROWS = 3
 
 
 def save_views(task: AssessedTask, data: FrameDataModule, path: Path) -> None:
-    """Draw one validation frame of each of the rarest classes, which are usually the lesions."""
+    """Draw a frame of each of the rarest classes, which are usually the lesions. It is a validation frame if any is."""
     if not (isinstance(task, Task) and task.needs.large_in_training):
         return
     frames = data.frames["val" if len(data.frames["val"]) else "train"]

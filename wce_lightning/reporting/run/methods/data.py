@@ -58,9 +58,9 @@ def _test_data(scores: Scores) -> str:
     if not _is_own_test(scores):
         name = scores.provenance.data
         return f"The test set ({name}) held {tested_frames(scores)}: {_by_class(scores, predictions.frames)}."
-    if folds is None:
+    if folds is None or folds.planned == 1:
         return f"The test set was {tested_frames(scores)}: {_by_class(scores, predictions.frames)}."
-    count = len(folds.finished) + len(folds.missing)
+    count = folds.planned
     kind = ", each a whole source" if predictions.holds_sources_out else ""
     sentences = [
         f"We cross-validated over {counted(count, 'fold')}{kind}. Each frame was scored by the model that held its "

@@ -27,7 +27,7 @@ def evaluation_text(scores: Scores, recipes: Sequence[Recipe]) -> str:
             f"between {metrics['unit']}s."
         )
     if seeds := scores.seeds:
-        sentences.append(f"The cross-validation was completed with {counted(len(seeds.finished), 'random seed')}.")
+        sentences.append(f"Training and testing were completed with {counted(len(seeds.finished), 'random seed')}.")
         if seeds.missing:
             which = f"seed{'s' * (len(seeds.missing) > 1)} {listed(seeds.missing)}"
             sentences.append(f"With {which}, a fold failed or did not run, and none of those folds were counted.")
