@@ -26,6 +26,15 @@ def test_a_dscl_row_has_its_scores_and_a_row_that_was_not_run_has_none():
     assert method == ["Here", "SA + DSCL", "1.000", "0.500", "0.875", "0.750", "0.600", "+0.250"]
     missing = ["Saliency sampler", "SA + SCL", "SimCLR views + DSCL", "SimCLR views + SCL"]
     assert others == [["Not run", title, *[""] * 6] for title in missing]
+    assert "dscl margins" not in made
+
+    here = {"cross-entropy": run("aaabbbbb"), "sa-dscl": run("aaaaaaab"), "sa-scl": run("bbbbaaab")}
+    there = {"sa-dscl": run("aaaaaaab"), "sampler": run("aaaaaabb")}
+    margins = cells(tables.dscl_tables({"Here": here, "There": there})["dscl margins"])
+    assert [[cell.split(" (")[0] for cell in row] for row in margins] == [
+        ["Saliency sampler", "", "-0.125"],
+        ["SA + SCL", "+0.500", ""],
+    ]
 
 
 def test_counted_answers_give_the_accuracy_and_the_unseen_recall():

@@ -18,6 +18,7 @@ from wce_lightning.storage.owned_files import OwnedFiles
 FILES = ("tables.md", "tsne.pdf", "tsne.png")
 CAPTIONS = {
     "dscl measured": "Measured. A class's column is its recall. The 95% intervals have groups as their unit.",
+    "dscl margins": "The accuracy of SA + DSCL less that of each other run, with 95% intervals.",
     "dscl quoted": "Quoted from Qiu et al. (arXiv 2401.05771), on CAD-CAP and KID.",
     "episode accuracy": "Accuracy, which equals the mean recall. The 95% intervals have groups as their unit.",
     "episode unseen recall": "Recall of the class that training left out.",

@@ -32,11 +32,11 @@ class Run:
     epochs_factor: int = 1
 
 
-BASELINE = "cross-entropy"
+BASELINE, METHOD = "cross-entropy", "sa-dscl"
 RUNS = {
     BASELINE: Run("Cross-entropy", ("ce",)),
     "sampler": Run("Saliency sampler", ("sampler",)),
-    "sa-dscl": Run("SA + DSCL", ("dscl", "ablations/sa_dscl")),
+    METHOD: Run("SA + DSCL", ("dscl", "ablations/sa_dscl")),
     "sa-scl": Run("SA + SCL", ("dscl", "ablations/sa_scl")),
     "simclr-dscl": Run("SimCLR views + DSCL", ("dscl", "ablations/simclr_dscl")),
     "simclr-scl": Run("SimCLR views + SCL", ("dscl", "ablations/simclr_scl")),

@@ -53,6 +53,7 @@ def dscl_tables(tested: dscl.Tested) -> dict[str, str]:
     printed = [[dscl.RUNS[name].title, *map(_number, scores)] for name, scores in quoted.DSCL.items()]
     return {
         "dscl measured": markdown(header, rows, text_columns=2),
+        **_margins(tested),
         "dscl quoted": markdown(["Run", *map(str.capitalize, DSCL_SIZES), "Accuracy", "Kappa"], printed),
     }
 
@@ -72,6 +73,17 @@ def episode_tables(counts: dict[str, pd.DataFrame]) -> dict[str, str]:
         rows["precision and f"].append([*start, *map(_pair, scores["precision"], scores["f1"])])
     header = ["Encoder", "Protocol", *_SHOT_TITLES]
     return {f"episode {name}": markdown(header, lines, text_columns=2) for name, lines in rows.items()}
+
+
+def _margins(tested: dscl.Tested) -> dict[str, str]:
+    """Return the table of SA + DSCL's lead over each run but the baseline, if there is such a pair."""
+    tested = {test: runs for test, runs in tested.items() if dscl.METHOD in runs}
+    rows = []
+    for name in (name for name in dscl.RUNS if name not in (dscl.BASELINE, dscl.METHOD)):
+        gains = [_gain(runs[name], runs[dscl.METHOD]) if name in runs else "" for runs in tested.values()]
+        if any(gains):
+            rows.append([dscl.RUNS[name].title, *gains])
+    return {"dscl margins": markdown(["SA + DSCL against", *map(text.markdown, tested)], rows)} if rows else {}
 
 
 def _called(run: pd.DataFrame) -> pd.Series:
